@@ -1,0 +1,47 @@
+"""Fuzzy c-means clustering, from a laptop to a cluster."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dfcm import metrics, plot
+    from dfcm.estimators.fcm import FuzzyCMeans
+    from dfcm.estimators.kmfcm import KMFCM
+    from dfcm.estimators.pso import PSOFuzzyCMeans
+    from dfcm.estimators.start import divide_and_conquer
+    from dfcm.estimators.storage import load
+    from dfcm.notes import ClusteringWarning
+
+__version__ = "0.1.0"
+__all__ = [
+    "KMFCM",
+    "ClusteringWarning",
+    "FuzzyCMeans",
+    "PSOFuzzyCMeans",
+    "divide_and_conquer",
+    "load",
+    "metrics",
+    "plot",
+]
+
+# Workers and the scheduler import this package too, so each name loads on first use.
+_HOMES = {
+    "ClusteringWarning": "notes",
+    "FuzzyCMeans": "estimators.fcm",
+    "KMFCM": "estimators.kmfcm",
+    "PSOFuzzyCMeans": "estimators.pso",
+    "divide_and_conquer": "estimators.start",
+    "load": "estimators.storage",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"dfcm.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"dfcm.{name}")
+    raise AttributeError(f"module 'dfcm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
