@@ -1,0 +1,89 @@
+"""What is done to raw rows before they are clustered, in a form that a saved model can keep."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SCALES = ("standard", "none", "rows")
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """An optional logarithm, then a scaling. Gaps (NaN) stay gaps.
+
+    Parameters
+    ----------
+    scale : {"none", "standard", "rows"}
+        "standard" maps each column to ``(x - mean) / std``; "rows" maps each row to its z-scores.
+    log : bool
+        First take ``sign(x) * log(1 + |x|)``, which is defined for zeros and refunds too.
+    mean, std : tuple of float
+        One value for each column, taken after the logarithm; only with "standard".
+    """
+
+    scale: str = "none"
+    log: bool = False
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.scale not in SCALES:
+            raise ValueError(f"scale must be one of {', '.join(SCALES)}; got {self.scale!r}")
+        if not isinstance(self.log, bool):
+            raise ValueError(f"log must be true or false; got {self.log!r}")
+        if len(self.mean) != len(self.std) or bool(self.mean) != (self.scale == "standard"):
+            raise ValueError("scale 'standard', and no other, needs a mean and a std per column")
+        if not np.isfinite([self.mean, self.std]).all() or min(self.std, default=1) <= 0:
+            raise ValueError("each mean must be finite, and each std finite and above 0")
+
+    def apply(self, block: NDArray[Any]) -> NDArray[Any]:
+        """Map raw rows (rows x features) to the space of the fit. `block` is not changed."""
+        if self.scale == "none" and not self.log:
+            return block
+        if self.mean and block.shape[1] != len(self.mean):
+            raise ValueError(f"expected {len(self.mean)} features; got {block.shape[1]}")
+        x = np.array(block, dtype=np.float64, order="C")
+        if self.log:
+            x = np.copysign(np.log1p(np.abs(x)), x)
+        if self.scale == "standard":
+            x -= self.mean
+            x /= self.std
+        elif self.scale == "rows":
+            x = _row_z_scores(x)
+        return x.astype(np.float32) if block.dtype == np.float32 else x
+
+    def restore(self, centers: NDArray[Any]) -> NDArray[np.float64]:
+        """Map centres back to the input's units. Row z-scores have no way back, and stay."""
+        x = np.array(centers, dtype=np.float64)
+        if self.scale == "standard":
+            x = x * self.std + self.mean
+        if self.log and self.scale != "rows":
+            x = np.copysign(np.expm1(np.abs(x)), x)
+        return x
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values, as `from_dict` reads them."""
+        return {"scale": self.scale, "log": self.log, "mean": [*self.mean], "std": [*self.std]}
+
+    @classmethod
+    def from_dict(cls, d: Any) -> Preprocessing:
+        """Read what `to_dict` gave; anything else is a ValueError."""
+        try:
+            mean, std = (tuple(map(float, d[key])) for key in ("mean", "std"))
+            return cls(d["scale"], d["log"], mean, std)
+        except (KeyError, TypeError, OverflowError) as error:
+            raise ValueError("preprocessing needs scale, log and the lists mean and std") from error
+
+
+def _row_z_scores(x: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A flat row has no shape and becomes zeros."""
+    count = np.maximum((~np.isnan(x)).sum(axis=1, keepdims=True), 1)
+    x = x - np.fmin.reduce(x, axis=1, keepdims=True)  # exact zeros for a flat row
+    x -= np.nansum(x, axis=1, keepdims=True) / count
+    std = np.sqrt(np.nansum(x * x, axis=1, keepdims=True) / count)
+    x /= np.where(std > 0, std, 1)
+    return x
