@@ -1,0 +1,52 @@
+"""Files in, results out: tables, arrays and images, read and written in parts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dfcm.io.dataset import Dataset
+from dfcm.io.results import Written, write_centers, write_memberships
+from dfcm.io.scaling import prepare
+from dfcm.io.source import ReadOptions
+
+__all__ = [
+    "Dataset",
+    "ReadOptions",
+    "Written",
+    "prepare",
+    "read",
+    "write_centers",
+    "write_memberships",
+]
+
+
+def read(
+    data: str | os.PathLike[str],
+    *,
+    columns: Sequence[str | int] = (),
+    exclude: Sequence[str | int] = (),
+    model: Any = None,
+    scratch: Path | None = None,
+    verbose: bool = False,
+    **options: Any,
+) -> Dataset:
+    """Read a file, folder or glob, on the active Dask client or else on threads.
+
+    Parameters
+    ----------
+    columns, exclude : sequence of str or int
+        Columns to use and to leave out, by name or by number from 1. By default the features
+        are the numeric columns, without row identifiers.
+    model : fitted estimator, optional
+        Read the features that it was fitted on, matched by name.
+    scratch : path, optional
+        Where compressed text and workbooks are unpacked. Workers must see it.
+    verbose : bool
+        Show progress bars on standard error.
+    **options
+        See `ReadOptions`.
+    """
+    return Dataset(data, ReadOptions(**options), columns, exclude, model, scratch, verbose)

@@ -1,0 +1,107 @@
+"""Cells of text as numbers: gaps, decimal marks, thousands separators and currency signs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dfcm.arrays import Array
+from dfcm.io.source import Words
+
+GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", ".")
+# A cell for each (column, mark that it reads with as a decimal, whether with that mark only).
+Evidence = dict[tuple[int, str, bool], str]
+
+_UNIT = "[$€£¥%]"
+_SPACES = " '\u2019\u00a0\u202f"
+
+
+def _number(decimal: str) -> str:
+    group = f"[{',' if decimal == '.' else '.'}{_SPACES}]"
+    grouped = f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+(?:[{decimal}][0-9]*)?"
+    plain = f"(?:[0-9]+(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    return f"^[-+\u2212]?(?:{_UNIT} ?-?)?(?:{plain}|{grouped})(?:[{_SPACES}]?{_UNIT})?$"
+
+
+NUMBER = {decimal: _number(decimal) for decimal in ".,"}
+ANY_NUMBER = re.compile("|".join(NUMBER.values()))
+
+
+def gaps(na: Iterable[str]) -> set[str]:
+    """What stands for a gap, in lower case."""
+    return {*GAPS, *(word.strip().lower() for word in na)}
+
+
+def to_numbers(cells: pa.Array, decimal: str, na: Sequence[str]) -> tuple[Array, Words | None]:
+    """Parse a column. A cell that is a gap or a word gives NaN, and the words are counted."""
+    if decimal == "." and not na:
+        with suppress(pa.ArrowInvalid):
+            _floats(cells[:32])  # a cast that fails is slow to say so
+            return _floats(cells), None
+    cells = pc.utf8_trim_whitespace(cells)
+    cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(gaps(na))), None, cells)
+    is_number = pc.match_substring_regex(cells, NUMBER[decimal])
+    numbers = pc.if_else(is_number, cells, None)
+    try:
+        if decimal == ",":
+            numbers = pc.replace_substring(pc.replace_substring(numbers, ".", ""), ",", ".")
+        values = _floats(numbers)
+    except pa.ArrowInvalid:
+        is_number = pc.and_(is_number, _has_usual_unit(numbers))
+        numbers = pc.replace_substring(pc.if_else(is_number, numbers, None), "\u2212", "-")
+        values = _floats(pc.replace_substring_regex(numbers, "[^-+.0-9eE]", ""))
+        is_number = pc.if_else(pc.is_valid(cells), is_number.fill_null(False), None)
+    if pc.all(is_number, min_count=0).as_py():
+        return values, None
+    rows = np.flatnonzero(pc.invert(is_number).fill_null(False))
+    return values, Words(len(rows), int(rows[0]), cells[rows[0]].as_py())
+
+
+def _floats(cells: pa.Array) -> Array:
+    return np.asarray(cells.cast(pa.float64()))
+
+
+def _has_usual_unit(numbers: pa.Array) -> pa.Array:
+    """5% among plain numbers, or €5 among dollars, is not on the column's scale."""
+    units = pc.replace_substring_regex(numbers, f"[^{_UNIT[1:]}", "")
+    counts = units.drop_null().value_counts()
+    return pc.equal(units, counts.field("values")[np.argmax(counts.field("counts"))])
+
+
+def decimal_evidence(columns: Iterable[pa.Array]) -> Evidence:
+    found: Evidence = {}
+    for j, column in enumerate(columns):
+        cells = pc.utf8_trim_whitespace(column.filter(pc.match_substring_regex(column, "[.,]")))
+        reads = {mark: np.asarray(pc.match_substring_regex(cells, NUMBER[mark])) for mark in ".,"}
+        if 2 * np.sum(reads["."] | reads[","]) < len(cells):
+            continue
+        for mark, other in ".,", ",.":
+            for row in np.flatnonzero(reads[mark] & np.asarray(pc.match_substring(cells, mark)))[
+                :1
+            ]:
+                found[j, mark, False] = cells[row].as_py()
+            for row in np.flatnonzero(reads[mark] & ~reads[other])[:1]:
+                found[j, mark, True] = cells[row].as_py()
+    return found
+
+
+def choose_decimals(evidence: Evidence, n_columns: int, delimiter: str) -> list[str]:
+    """Each column's decimal mark: the one that it proves, else the one that the others prove."""
+    order = ",." if delimiter == ";" else ".,"
+    proven = [mark for mark in order if any(key[1:] == (mark, True) for key in evidence)]
+    marks = []
+    for j in range(n_columns):
+        own = [mark for mark in order if (j, mark, True) in evidence]
+        doubtful = evidence.get((j, ",", False)) or evidence.get((j, order[1], False))
+        if doubtful and not own and len(proven) != 1:
+            raise ValueError(
+                f"{doubtful!r} in column {j + 1} may have a decimal mark or a thousands separator; "
+                "name the decimal mark with --decimal . or --decimal ,"
+            )
+        marks.append((*own, *proven, ".")[0])
+    return marks

@@ -1,0 +1,217 @@
+"""Finding the table in the first lines of a text file: its delimiter, header and first row."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_low
+from typing import NamedTuple
+
+from dfcm.io.cells import ANY_NUMBER, gaps
+from dfcm.io.source import ReadOptions
+
+WHITESPACE = " "
+_NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "whitespace": WHITESPACE}
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    header: tuple[str, ...]  # "" where a column has no name
+    needed: int  # a row may lack the empty columns after this many
+    first_line: int
+    titles: tuple[int, ...]  # lines above the table
+
+
+class _Row(NamedTuple):
+    line: int
+    end: int
+    cells: list[str]
+    kinds: str  # for each cell: n for a number, w for a word, - for a gap, a space if empty
+
+    @property
+    def filled(self) -> int:
+        return len(self.kinds.rstrip())
+
+
+def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[tuple[int, int, list[str]]]:
+    """Yield each record's first line, last line and cells."""
+    csv.field_size_limit(2**31 - 1)
+    lines = io.StringIO(text, newline="").readlines()
+    if delimiter == WHITESPACE:
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    padded = delimiter == WHITESPACE or bool(re.search(f'(?m)(^|{re.escape(delimiter)}) +"', text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded)
+    start = 0
+    for cells in reader:
+        yield first_line + start, first_line + reader.line_num - 1, cells
+        start = reader.line_num
+
+
+def find_layout(head: str, options: ReadOptions) -> Layout | None:
+    """The layout of the table that starts with `head`, or None if it has no rows."""
+    delimiter, rows = _split(head, options)
+    if not rows or (len(rows) == 1 and "n" not in rows[0].kinds):
+        return None
+    body = _Body(_commonest(rows) or [r for r in rows if len(r.cells) == len(rows[-1].cells)])
+    first = next(filter(body.is_data, rows), body.rows[0])
+    header = None
+    if options.header is not False:
+        above = [row for row in rows if row.line < body.first_full_line]
+        # Names with spaces in them make a whitespace header too wide, but so does a title.
+        above = [row for row in above if row.filled <= body.width or delimiter != WHITESPACE]
+        header = max(filter(body.could_be_header, above), key=body.merit, default=None)
+        if header is None and (options.header or _numbers_are_names(first, body)):
+            header = first
+
+    titles = tuple(row.line for row in rows if row.line < (header or first).line)
+    if header is None:
+        return Layout(delimiter, ("",) * body.width, body.filled, first.line, titles)
+    names = [cell.strip() for cell in header.cells]
+    if body.lacks_one(header):
+        _check_row_names(header, body.rows, delimiter)
+        names.insert(0, "")
+    needed = max(body.filled, header.filled)
+    names = [*names, *[""] * body.width][: max(body.width, needed)]
+    return Layout(delimiter, tuple(names), needed, header.end + 1, titles)
+
+
+class _Body:
+    """The rows that are surely data, against which the others are judged."""
+
+    def __init__(self, rows: list[_Row]) -> None:
+        self.rows = rows
+        self.width, self.filled = len(rows[0].cells), max(row.filled for row in rows)
+        columns = zip(*(row.kinds for row in rows), strict=True)
+        self.numeric = [j for j, c in enumerate(columns) if c.count("n") >= max(c.count("w"), 1)]
+        usual = max(median_low(row.kinds.count("n") for row in rows), 1)
+        full = (r for r in rows if r.kinds.count("n") >= usual and not self.could_be_header(r))
+        self.first_full_line = next(full, rows[-1]).line
+
+    def fits(self, row: _Row) -> bool:
+        return row.filled <= self.width and len(row.cells) >= self.filled
+
+    def lacks_one(self, row: _Row) -> bool:
+        """R writes no name above its row names."""
+        return len(row.cells) == self.filled - 1
+
+    def is_data(self, row: _Row) -> bool:
+        mostly_numbers = row.kinds.count("n") >= row.kinds.count("w")
+        return mostly_numbers or (self.fits(row) and "n" in self._over_numbers(row, row.kinds))
+
+    def could_be_header(self, row: _Row) -> bool:
+        if len(row.cells) < self.filled - 1:
+            return False
+        kinds = self._over_numbers(row, row.kinds)
+        return 2 * kinds.count("w") > len(kinds) or not self.numeric
+
+    def merit(self, row: _Row) -> tuple[bool, bool, int]:
+        """Titles, group names and units are sparser or more repetitive than column names."""
+        names = {cell.strip() for cell in self._over_numbers(row, row.cells)} - {""}
+        return len(row.kinds.replace(" ", "")) >= self.filled - 1, self.fits(row), len(names)
+
+    def _over_numbers(self, row: _Row, items: Sequence[str]) -> list[str]:
+        shift = self.lacks_one(row)
+        return [items[j - shift] for j in self.numeric if shift <= j < len(items) + shift]
+
+
+def _split(head: str, options: ReadOptions) -> tuple[str, list[_Row]]:
+    """Choose the delimiter that gives the most rows of one width with numbers in them."""
+    missing = gaps(options.na)
+
+    def kind(cell: str) -> str:
+        if not (cell := cell.strip()):
+            return " "
+        return "-" if cell.lower() in missing else "n" if ANY_NUMBER.match(cell) else "w"
+
+    def split(delimiter: str) -> list[_Row]:
+        rows = (_Row(*r, "".join(map(kind, r[2]))) for r in records(head, delimiter))
+        return [row for row in rows if row.filled]
+
+    if options.delimiter is not None:
+        delimiter = _NAMED_DELIMITERS.get(options.delimiter, options.delimiter)
+        if len(delimiter.encode()) != 1:
+            raise ValueError(f"a delimiter is one character, tab or whitespace; got {delimiter!r}")
+        return delimiter, split(delimiter)
+
+    splits = {d: split(d) for d in "\t;|, " if d in head or d in ", "}
+    bodies = {d: b for d, rows in splits.items() if (b := _commonest(rows)) and len(b[0].cells) > 1}
+    most = max(map(len, bodies.values()), default=0)
+    words = {d: sum(r.kinds.count("w") for r in b) for d, b in bodies.items() if len(b) == most}
+    if "," in words and words.get(WHITESPACE, words[","]) < words[","]:
+        del words[","]  # decimal commas between spaces
+    one_column = not words or 2 * most < len(_commonest(splits[","]))
+    delimiter = "," if one_column else next(iter(words))
+    return delimiter, splits[delimiter]
+
+
+def _commonest(rows: list[_Row]) -> list[_Row]:
+    """The rows with numbers that have the commonest width; of equals, the greatest."""
+    rows = [row for row in rows if "n" in row.kinds]
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return [row for row in rows if len(row.cells) == width]
+
+
+def _check_row_names(header: _Row, body: list[_Row], delimiter: str) -> None:
+    labels = [row.cells[0] for row in body]
+    bare = delimiter == "," and len(body[0].cells) == 2 and body[0].kinds[0] == "n"
+    measured = any(row.kinds[0] == "n" and not row.cells[0].strip().isdigit() for row in body)
+    if bare or measured or len(set(labels)) < len(labels):
+        raise ValueError(
+            f"line {header.line} has one field fewer than the rows; if it is a title use "
+            "--no-header, and for one column with decimal commas --delimiter ';'"
+        )
+
+
+def _numbers_are_names(first: _Row, body: _Body) -> bool:
+    """Whether a first row of numbers names its columns, as years and time points do.
+
+    Two signs settle it. One leaves it to the user, since a wrong guess loses or invents a row.
+    """
+    rest = [row for row in body.rows if row.line > first.line]
+    if len(first.cells) != body.width or not rest:
+        return False
+    columns = [j for j in body.numeric if first.kinds[j] == "n"]
+
+    def values(row: _Row) -> list[float]:
+        return [_value(row.cells[j]) for j in columns]
+
+    def steps(row: _Row) -> list[float]:
+        return [b - a for a, b in pairwise(values(row))]
+
+    def is_series(row: _Row) -> bool:
+        rises = steps(row)
+        even = len(rises) > 1 and len(set(rises)) == 1
+        return all(rise > 0 for rise in rises) and (even or len(rises) > 5)
+
+    def is_foreign(value: float, column: tuple[float, ...]) -> bool:
+        known = [x for x in column if x == x] or [value]
+        low, high = min(known), max(known)
+        whole = value.is_integer() and sum(x.is_integer() for x in known) < len(known) / 10
+        return len(known) >= 10 and (whole or not 2 * low - high <= value <= 2 * high - low)
+
+    rising = len(columns) > 1 and all(rise > 0 for rise in steps(first))
+    signs = [
+        any(first.kinds[j] == "w" for j in body.numeric),
+        rising and all(map(is_foreign, values(first), zip(*map(values, rest), strict=True))),
+        rising and is_series(first) and sum(map(is_series, rest)) <= len(rest) / 20 - 0.5,
+    ]
+    if sum(signs) + (any(signs) and first.kinds[0] == " ") == 1:
+        raise ValueError(
+            f"line {first.line} may be column names or a row of data; "
+            "say which with --header or --no-header"
+        )
+    return any(signs)
+
+
+def _value(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return float("nan")

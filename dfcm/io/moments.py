@@ -1,0 +1,101 @@
+"""Statistics of each column that are taken part by part and add up."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfcm.arrays import Array
+
+
+@dataclass(frozen=True)
+class Moments:
+    """One value for each column, over its cells that are not NaN."""
+
+    n_rows: int
+    count: Array
+    mean: Array
+    squares: Array  # of the deviations from the mean, summed
+    cubes: Array
+    low: Array
+    high: Array
+    low_row: Array
+    high_row: Array
+    whole: Array  # whether all are whole numbers
+    unit_steps: Array  # rows that are one more than the row above
+
+    @classmethod
+    def of(cls, values: Array) -> Moments:
+        # A part may be empty; a row of gaps changes no statistic.
+        rows = values if len(values) else np.full((1, values.shape[1]), np.nan)
+        x = np.array(rows.T, np.float64, order="C")
+        gaps = np.isnan(x)
+        count = x.shape[1] - gaps.sum(axis=1)
+        low, high = np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)
+        low_row, high_row = ((x == end[:, None]).argmax(axis=1) for end in (low, high))
+        with np.errstate(all="ignore"):  # an infinity is reported from `low` and `high`
+            whole = ((x == np.rint(x)) | gaps).all(axis=1)
+            unit_steps = np.zeros(len(x), int)
+            unit_steps[whole] = (np.diff(x[whole]) == 1).sum(axis=1)
+            x[gaps] = 0
+            mean = x.sum(axis=1) / np.maximum(count, 1)
+            x -= mean[:, None]
+            x[gaps] = 0
+            squares, cubes = np.einsum("ij,ij->i", x, x), np.einsum("ij,ij,ij->i", x, x, x)
+        return cls(
+            len(values),
+            count,
+            mean,
+            squares,
+            cubes,
+            low,
+            high,
+            low_row,
+            high_row,
+            whole,
+            unit_steps,
+        )
+
+    def __add__(self, below: Moments) -> Moments:
+        """Pébay's pairwise update, which a large offset does not spoil."""
+        a, b = self, below
+        count = a.count + b.count
+        share_a, share_b = a.count / np.maximum(count, 1), b.count / np.maximum(count, 1)
+        with np.errstate(all="ignore"):
+            shift = b.mean - a.mean
+            between = shift * share_a * shift * b.count
+            cubes = a.cubes + b.cubes + shift * between * (share_a - share_b)
+            cubes += 3 * shift * (share_a * b.squares - share_b * a.squares)
+            mean, squares = a.mean + shift * share_b, a.squares + b.squares + between
+        low, high = np.fmin(a.low, b.low), np.fmax(a.high, b.high)
+        low_row = np.where(a.low == low, a.low_row, a.n_rows + b.low_row)
+        high_row = np.where(a.high == high, a.high_row, a.n_rows + b.high_row)
+        return Moments(
+            *(a.n_rows + b.n_rows, count, mean, squares, cubes, low, high, low_row, high_row),
+            *(a.whole & b.whole, a.unit_steps + b.unit_steps),
+        )
+
+    def take(self, columns: list[int]) -> Moments:
+        n_rows, *arrays = vars(self).values()
+        return Moments(n_rows, *(array[columns] for array in arrays))
+
+    @property
+    def variance(self) -> Array:
+        return np.where(self.high > self.low, self.squares / np.maximum(self.count, 1), 0)
+
+    @property
+    def skewness(self) -> Array:
+        with np.errstate(all="ignore"):
+            return np.where(self.variance > 0, self.cubes / self.count / self.variance**1.5, 0)
+
+    def dominant_rows(self) -> dict[int, int]:
+        """The rows that alone hold most of a column's variance, each with such a column."""
+        above, below = self.high - self.mean, self.mean - self.low
+        rows = np.where(above > below, self.high_row, self.low_row)
+        share = np.maximum(above, below) ** 2 / np.where(self.variance > 0, self.squares, np.inf)
+        # In a short column any row may hold half; in a rare flag the one row holds it all.
+        flag = np.isclose(share, 1 - 1 / np.maximum(self.count, 1), rtol=1e-12)
+        flag &= self.high - self.low == 1
+        dominated = np.flatnonzero((share > 0.5) & (self.count >= 30) & ~flag)
+        return {int(rows[j]): int(j) for j in dominated[np.argsort(share[dominated])]}

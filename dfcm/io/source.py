@@ -1,0 +1,199 @@
+"""What every file format supplies: rows in parts, and a way to write each part's results."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from dfcm.arrays import Array
+
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file, where the file itself does not say. Each is a flag of ``dfcm fit``.
+
+    Parameters
+    ----------
+    encoding : str
+        Of a text table.
+    delimiter : str, optional
+        One character, "tab" or "whitespace".
+    decimal : {".", ","}, optional
+    header : bool, optional
+        Whether a text table or sheet has a row of column names.
+    skip_rows : sequence of int
+        Lines to pass over in each text table or sheet, counted from 1.
+    na : sequence of str
+        Further words or numbers that stand for a gap.
+    sheet : str, optional
+        Of a workbook; by default the first.
+    mask : path, optional
+        An image on the same grid that is zero where pixels are to be left out.
+    part_bytes : int
+        About how much one task reads.
+    """
+
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: Sequence[int] = ()
+    na: Sequence[str] = ()
+    sheet: str | None = None
+    mask: str | Path | None = None
+    part_bytes: int = 16 << 20
+
+
+class Words(NamedTuple):
+    """The cells of one column that are neither numbers nor gaps."""
+
+    total: int
+    row: int
+    first: str
+
+
+@dataclass(frozen=True)
+class Block:
+    """A part's rows as floats, with NaN for gaps and words. `words` is keyed by column."""
+
+    values: Array
+    words: Mapping[int, Words] = field(default_factory=dict)
+    empty_rows: int = 0
+
+
+class Source(ABC, Generic[Part]):
+    """An opened input. It travels to the workers with every part, so it holds no rows."""
+
+    is_table = False
+    named = False  # whether the column names are the file's own
+    names: list[str]
+    results: tuple[str, ...]  # the files that `finish` leaves
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.options = options
+        self.notes: list[str] = []
+        self.not_features: dict[int, str] = {}  # what the format itself rules out, and why
+
+    @abstractmethod
+    def split(self) -> list[Part]:
+        """Divide the rows, in order, into parts that can be read on their own."""
+
+    @abstractmethod
+    def read(self, part: Part, columns: Sequence[int]) -> Block:
+        """Read these columns of a part."""
+
+    @abstractmethod
+    def locate(self, part: Part, row: int) -> str:
+        """Say where the user finds a part's row."""
+
+    def how_to_skip(self, part: Part, row: int) -> str | None:
+        """The flag that drops a part's row, if there is one."""
+        return None
+
+    def begin(self, folder: Path, n_clusters: int) -> None:
+        """Create in `folder` what the parts write into."""
+
+    @abstractmethod
+    def write(self, part: Part, labels: Array, memberships: Array, piece: Path) -> None:
+        """Write a part's results to the file `piece`, or beside it. Safe to repeat."""
+
+    @abstractmethod
+    def finish(self, pieces: Mapping[Path, Part], folder: Path, n_clusters: int) -> None:
+        """Join the pieces into `results` in `folder`."""
+
+
+def numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem}_{number + 1}" for number in range(count)]
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Tell repeated names apart by a suffix."""
+    seen: dict[str, None] = {}
+    for name in names:
+        unique, number = name, 1
+        while unique in seen:
+            number += 1
+            unique = f"{name}_{number}"
+        seen[unique] = None
+    return list(seen)
+
+
+def beside(names: Sequence[str], added: Sequence[str]) -> list[str]:
+    """The input's column names, with a prefix on any that a result column takes."""
+    taken = {*names, *added}
+
+    def free(name: str) -> str:
+        return free(f"input_{name}") if name in taken else name
+
+    return [free(name) if name in added else name for name in names]
+
+
+def result_names(n_clusters: int) -> list[str]:
+    return ["cluster", "top_membership", *(f"membership_{k}" for k in range(n_clusters))]
+
+
+def as_floats(values: Array) -> Array:
+    """Copy binary numbers to the smallest float type that holds them."""
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"it holds {values.dtype}, not real numbers")
+    return np.array(values, np.float32 if np.can_cast(values.dtype, "f4") else np.float64)
+
+
+def blank_out(values: Array, na: Sequence[str]) -> Array:
+    """Set to NaN, in place, the numbers that stand for a gap."""
+    for word in na:
+        with suppress(ValueError):
+            values[values == float(word)] = np.nan
+    return values
+
+
+def require(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f'this file needs the {extra} extra: run pip install ".[{extra}]" in the dfcm checkout'
+        ) from error
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a format's library raises at a bad file into a ValueError that names it."""
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not {getattr(error, 'encoding', 'valid')} text; "
+            "name its encoding, as in --encoding cp1252 or --encoding utf-16"
+        ) from error
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        path.stat()  # some libraries hide that the file is missing
+        raise ValueError(f"cannot read {path}: {error}") from error
+
+
+def pick(values: Array, columns: Sequence[int]) -> Array:
+    """These columns, with no copy when they are all of them."""
+    return values if list(columns) == list(range(values.shape[1])) else values[:, columns]
+
+
+def save_piece(piece: Path, *arrays: Array) -> None:
+    with piece.open("wb") as file:
+        np.savez(file, *arrays)
+
+
+def load_piece(piece: Path) -> list[Array]:
+    with np.load(piece) as arrays:
+        return list(arrays.values())

@@ -1,0 +1,78 @@
+"""Writing CSV that a spreadsheet opens safely, a column at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dfcm.arrays import Array
+from dfcm.io.cells import ANY_NUMBER
+
+_FORMULA = r"^(?:\s*[-=+@]|[\t\r])"
+_HARMLESS = rf"^\s*(?:-+|{ANY_NUMBER.pattern.replace('^', '').replace('?$', '?')})\s*$"
+_THREE_DIGITS = np.array([list(b"%03d" % number) for number in range(1000)], np.uint8)
+
+
+def escape(cells: pa.Array) -> pa.Array:
+    """Quote cells that need it, and put ' before any that a spreadsheet would run as a formula."""
+    text = _bytes(cells).to_pybytes()
+    if any(sign in text for sign in b"=+-@\t\r"):
+        signed = pc.match_substring_regex(cells, _FORMULA) if _has_words(cells) else None
+        if signed is not None and pc.any(signed).as_py():
+            formula = pc.and_not(signed, pc.match_substring_regex(cells, _HARMLESS))
+            cells = pc.if_else(formula, _join("'", cells), cells)
+    if any(sign in text for sign in b'",;\t\r\n'):
+        quoted = _join('"', pc.replace_substring(cells, '"', '""'), '"')
+        cells = pc.if_else(pc.match_substring_regex(cells, '[",;\t\r\n]'), quoted, cells)
+    return cells
+
+
+def _has_words(cells: pa.Array) -> bool:
+    """A cast is several times faster than a pattern, and most columns are plain numbers."""
+    try:
+        cells[:32].cast(pa.float64())
+        return not pc.all(pc.is_finite(cells.cast(pa.float64()))).as_py()
+    except pa.ArrowInvalid:
+        return True
+
+
+def csv_line(cells: Iterable[str]) -> bytes:
+    return ",".join(escape(pa.array(cells, pa.string())).to_pylist()).encode() + b"\n"
+
+
+def csv_rows(columns: Sequence[pa.Array], labels: Array, memberships: Array) -> pa.Buffer:
+    """The lines of a table: its own cells, the cluster, the top membership and each membership."""
+    shares = np.column_stack([memberships.max(axis=1), memberships])
+    empty = np.isnan(shares[:, 0])
+    tail = pc.if_else(empty, "," * (shares.shape[1] - 1) + "\n", _six_decimals(shares))
+    clusters = pa.array(labels).cast(pa.string())
+    return _bytes(pc.binary_join_element_wise(*map(escape, columns), clusters, tail, ","))
+
+
+def _six_decimals(shares: Array) -> pa.Array:
+    """Numbers in [0, 1] have a fixed width, so their digits are looked up instead of formatted."""
+    millionths = np.rint(np.nan_to_num(shares) * 1e6).astype(np.int32)
+    text = np.empty((*shares.shape, 9), np.uint8)
+    text[...] = list(b"0.000000,")
+    text[..., 0] += millionths == 1_000_000
+    text[..., 2:5] = _THREE_DIGITS.take(millionths // 1000 % 1000, axis=0)
+    text[..., 5:8] = _THREE_DIGITS.take(millionths % 1000, axis=0)
+    text[:, -1, -1] = ord("\n")
+    line = pa.binary(9 * shares.shape[1])
+    return pa.Array.from_buffers(line, len(text), [None, pa.py_buffer(text)]).cast(pa.string())
+
+
+def _join(*pieces: str | pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*pieces, "")
+
+
+def _bytes(cells: pa.Array) -> pa.Buffer:
+    """The cells' text, end to end."""
+    if not len(cells):
+        return pa.py_buffer(b"")
+    _, offsets, text = cells.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
+    return text[start:stop]

@@ -1,0 +1,206 @@
+"""Tables as people save them give the rows of the clean table, or a message with the cause."""
+
+import gzip
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from dfcm import io
+
+X = np.random.default_rng(0).normal(50, 20, (40, 3)).round(2)
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
+CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
+HEADER, BODY = CLEAN.split("\n", 1)
+LINES = BODY.splitlines()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="table.csv", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return io.read(tmp_path / name, **options)
+
+    return read
+
+
+def each_line(change, header=HEADER):
+    return "\n".join([header, *(change(i, line) for i, line in enumerate(LINES))])
+
+
+SAVED = {
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned columns": FRAME.to_string(index=False),
+    "some doubled tabs": each_line(lambda i, s: s.replace(",", "\t" * (1 + (i == 7))), "a\tb\tc"),
+    "windows with a BOM": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "a title": "Survey, spring 2024\n\n" + CLEAN,
+    "a padded title": "Survey,,\nRows:,40,\n,,\n" + CLEAN,
+    "group names": "size,,mass\n" + CLEAN,
+    "empty rows": each_line(lambda i, s: s + ["", "\n", "\n,,", "\n  "][i % 4]),
+    "empty columns": each_line(lambda i, s: f",{s},,", ",a,b,c,,"),
+    "a separator after each row": each_line(lambda i, s: s + ","),
+    "spaces around cells": CLEAN.replace(",", " , "),
+    "spaces around quotes": each_line(lambda i, s: f'{s}, "x, y" ', "a,b,c,note"),
+    "write.csv": each_line(lambda i, s: f'"{7 * i}",{s}', '"","a","b","c"'),
+    "write.table": each_line(lambda i, s: f'"{7 * i}" {s.replace(",", " ")}', '"a" "b" "c"'),
+    "a running number": each_line(lambda i, s: f"{i + 1},{s}", "n,a,b,c"),
+    "an id": each_line(lambda i, s: f"{s},{i * i}", "a,b,c,patientId"),
+    "line breaks in cells": each_line(lambda i, s: f'{s},"one\n1,2,3,""two"""', "a,b,c,note"),
+    "an inch mark": each_line(lambda i, s: s + (',5" disk' if i == 3 else ",x"), "a,b,c,note"),
+    "dollars": each_line(lambda i, s: "$" + s),
+}
+
+
+@pytest.mark.parametrize("part_bytes", [300, 1 << 20])
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_people_save_it_reads_as_the_clean_one(read, form, part_bytes):
+    data = read(SAVED[form], part_bytes=part_bytes)
+    assert data.features == ["a", "b", "c"]
+    assert_array_equal(data.to_numpy(), X)
+
+
+def test_without_a_header_the_first_row_is_kept_even_with_gaps(read):
+    data = read("\ufeff?,NA,3.5\n" + BODY)
+    assert_array_equal(data.to_numpy(), [[np.nan, np.nan, 3.5], *X])
+
+
+def test_gzip_and_a_named_encoding(read):
+    text = CLEAN.replace("a", "größe")
+    assert read(gzip.compress(text.encode()), "t.csv.gz").features[0] == "größe"
+    assert read(text.encode("utf-16"), encoding="utf-16").features[0] == "größe"
+    with pytest.raises(ValueError, match=r"not utf-8.*--encoding"):
+        read(text.encode("cp1252"))
+
+
+def test_a_workbook_keeps_its_sheet_rows_as_lines(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("data")
+    for row in [["Title"], [], ["a", "b", "c"], *X.tolist()]:
+        sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    data = io.read(tmp_path / "t.xlsx", sheet="data")
+    assert_array_equal(data.to_numpy(), X)
+    assert data.locate(0) == "line 4 of t.xlsx"
+
+
+@pytest.mark.parametrize(("delimiter", "last"), [(",", "0.5"), (";", "0,5")])
+def test_a_decimal_after_many_whole_numbers(read, delimiter, last):
+    rows = "".join(f"{i % 7}{delimiter}{i % 5}\n" for i in range(100_000))
+    data = read(f"a{delimiter}b\n{rows}1{delimiter}{last}\n", part_bytes=1 << 17)
+    assert data.to_numpy()[-1].tolist() == [1, 0.5]
+
+
+def test_thousands_separators_are_read_when_proven_and_asked_about_when_not(read):
+    assert read('a,b\n"1,200",3.5\n"12,000.5",4\n').to_numpy()[:, 0].tolist() == [1200, 12000.5]
+    doubtful = "a;b\n1,200;3\n2,500;4\n"
+    with pytest.raises(ValueError, match=r"'1,200'.*--decimal"):
+        read(doubtful)
+    assert read(doubtful, decimal=",").to_numpy()[0, 0] == 1.2
+    assert read(doubtful, decimal=".").to_numpy()[0, 0] == 1200
+
+
+def test_numbers_as_column_names(read):
+    assert read(each_line(lambda i, s: f"g{i},{s}", "gene,0,10,20")).features == ["0", "10", "20"]
+    doubtful = "1,2,3\n" + "".join(f"{i % 5},{i % 3},{i % 2}\n" for i in range(30))
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read(doubtful)
+    assert (read(doubtful, header=True).n_rows, read(doubtful, header=False).n_rows) == (30, 31)
+
+
+def test_a_stray_word_is_reported_with_its_line_and_each_flag_settles_it(read):
+    text = each_line(lambda i, s: "\n1,oops,3" if i == 30 else s)
+    with pytest.raises(ValueError, match=r"line 33 of table.csv has 'oops'.*'b'.*--skip-rows 33"):
+        read(text, part_bytes=200)
+    assert_array_equal(read(text, skip_rows=[33]).to_numpy(), np.delete(X, 30, axis=0))
+    assert_array_equal(read(text, na=["oops"]).to_numpy()[30], [1, np.nan, 3])
+    assert read(text, exclude=["b"]).features == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows"),
+        ("a,b\n", "no rows"),
+        ("a,b\nx,y\nz,w\n", "no column of numbers"),
+        (CLEAN + "1,2", "line 42 has 2 fields"),
+        (CLEAN + "1,2,3,4\n", "line 42 has 4 fields"),
+        (CLEAN + "1,inf,3\n", "line 42 .* infinite 'b'"),
+        (CLEAN + "1,5%,3\n", "line 42 .* '5%'"),
+        ("a,b,c\nkg,m,s\n" + BODY, "line 2 .* --skip-rows 2"),
+        (each_line(lambda i, s: s + (',"x' if i == 3 else ",x"), "a,b,c,d"), "line 5 opens a"),
+        ("a\n1,5\n2,25\n", "--delimiter"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_cause(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_a_folder_or_glob_is_read_in_natural_order(tmp_path):
+    FRAME[:25].to_csv(tmp_path / "part2.csv")
+    FRAME[:0].to_csv(tmp_path / "part3.csv")
+    FRAME[25:].to_csv(tmp_path / "part10.csv", sep=";")
+    for data in tmp_path, tmp_path / "part*.csv":
+        assert_array_equal(io.read(data).to_numpy(), X)
+    FRAME[["b", "a"]].to_csv(tmp_path / "part11.csv")
+    with pytest.raises(ValueError, match=r"part11\.csv does not have the columns"):
+        io.read(tmp_path)
+
+
+def test_columns_are_chosen_by_name_or_number(read):
+    assert read(CLEAN, columns=["C", 1]).features == ["c", "a"]
+    with pytest.raises(ValueError, match="no column 'd'; the columns are a, b, c"):
+        read(CLEAN, columns=["d"])
+
+
+def test_standardising_in_parts_equals_standardising_at_once(read):
+    values = X + np.array([0, 1e9, 0])
+    values[::7, 0] = np.nan
+    data = read(pd.DataFrame(values, columns=[*"abc"]).to_csv(index=False), part_bytes=100)
+    preprocessing = io.prepare(data)
+    assert_allclose(preprocessing.mean, np.nanmean(values, axis=0))
+    assert_allclose(preprocessing.std, np.nanstd(values, axis=0))
+    assert data.warnings == []
+
+
+def test_a_dominant_row_is_named_and_does_not_set_the_scale(read):
+    data = read(CLEAN + "1e6,1e6,1e6\n", part_bytes=100)
+    assert_allclose(io.prepare(data).std, X.std(axis=0))
+    assert ["--skip-rows 42" in warning for warning in data.warnings] == [True]
+
+
+def test_skew_and_unequal_variance_are_pointed_out_with_their_flags(read):
+    rng = np.random.default_rng(0)
+    text = pd.DataFrame({"age": rng.normal(40, 9, 999), "spend": rng.lognormal(5, 1, 999)}).to_csv()
+
+    def advice(**how):
+        io.prepare(data := read(text), **how)
+        return " ".join(data.warnings)
+
+    assert "skewed: spend" in advice()
+    assert "--scale standard" in advice(scale="none")
+    assert advice(log=True) == ""
+
+
+def test_real_files_read_as_expected(data_dir):
+    for name, expected in json.loads((data_dir / "wild/expected.json").read_text())[
+        "files"
+    ].items():
+        # Nothing in a file marks a numeric label, or an identifier that has no name.
+        exclude = [
+            column["index"] + 1
+            for column in expected.get("other_columns", [])
+            if column["parses_as_number"] and (column["role"] == "label" or column["name"] is None)
+        ]
+        skip = [2] if "TIME row" in expected["quirks"] else []
+        rows = io.read(data_dir / "wild" / name, exclude=exclude, skip_rows=skip).to_numpy()
+        assert rows.shape == (expected["n_rows"], expected["n_features"]), name
+        assert np.isnan(rows).sum() == expected["missing_cells"], name
+        assert np.nansum(rows, dtype=float) == pytest.approx(expected["feature_nansum"]), name
