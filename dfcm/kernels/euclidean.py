@@ -1,0 +1,150 @@
+"""Euclidean and cosine distance to dense rows, with partial distances where there are gaps."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.kernels.jit import kernel, leaf
+from dfcm.kernels.simd import filled, lanes, load, store
+from dfcm.kernels.tile import (
+    GAIN,
+    GAPS,
+    Tile,
+    add_products,
+    load_rows,
+    new_tile,
+    normalize_rows,
+    padded,
+)
+
+# Rows and centres of this length are 1 - cos apart, squared.
+COSINE_RADIUS = math.sqrt(0.5)
+
+# The two planes of the sums: w u^m (x - v), and w u^m over the rows that have the feature.
+PULL, MASS = range(2)
+
+
+class Euclidean(NamedTuple):
+    """Centres, and the way that rows are shared among them."""
+
+    centers: Array  # (clusters, features), float64; of length 1 under the cosine
+    m: float
+    noise: float = 0.0  # the noise cluster's squared distance from every row; 0 for none
+    cosine: bool = False
+
+    def sums_shape(self) -> tuple[int, int, int]:
+        c, p = self.centers.shape
+        return 2, c, p
+
+    def open(self, rows: Array) -> Tile:
+        """A tile whose frame lies at the centres, so that offsets and units cost no digits."""
+        centers = self.centers
+        c, p = centers.shape
+        origin = np.empty(p, rows.dtype)
+        largest = 0.0
+        for f in range(p):
+            low = high = centers[0, f]
+            for i in range(c):
+                low, high = min(low, centers[i, f]), max(high, centers[i, f])
+            origin[f] = 0.0 if self.cosine else min(max(0.0, low), high)
+            largest = max(largest, max(-low, high))
+        scale = COSINE_RADIUS if self.cosine else math.ldexp(1.0, -math.frexp(largest)[1])
+        framed = np.empty((c, p), rows.dtype)
+        for i in range(c):
+            for f in range(p):
+                framed[i, f] = (centers[i, f] - origin[f]) * scale
+        return new_tile(framed, origin, scale, p, c, np.empty((2, c, p + 1), np.float64))
+
+    def unit(self, tile: Tile) -> float:
+        """The length, in the input's units, of a distance of 1 in the tile."""
+        return 1.0 if self.cosine else 1 / tile.scale
+
+    def measure(self, rows: Array, start: int, count: int, tile: Tile) -> int:
+        state = load_rows(rows, start, count, tile)
+        if self.cosine:
+            normalize_rows(tile, count)
+        _squared_distances(tile, count, state == GAPS)
+        return state
+
+    def add(self, rows: Array, start: int, count: int, tile: Tile, state: int) -> None:
+        c, p = self.centers.shape
+        if state == GAPS:
+            add_products(tile.table, c, tile.observed, p, count, tile.sums[MASS])
+        # The line of ones sums the mass of complete tiles, which all features share.
+        add_products(tile.table, c, tile.values, p + (state != GAPS), count, tile.sums[PULL])
+
+    def close(self, tile: Tile, sums: Array) -> None:
+        c, p = self.centers.shape
+        for i in range(c):
+            for f in range(p):
+                mass = tile.sums[MASS, i, f] + tile.sums[PULL, i, p]
+                offset = self.centers[i, f] - tile.origin[f]
+                sums[PULL, i, f] = tile.sums[PULL, i, f] / tile.scale - mass * offset
+                sums[MASS, i, f] = mass
+
+    def copy_row(self, rows: Array, j: int, out: Array) -> None:
+        """Copy row j over `out`, which keeps its own value at a gap."""
+        for f in range(len(out)):
+            if not math.isnan(rows[j, f]):
+                out[f] = rows[j, f]
+
+
+@leaf
+def _squared_distances(tile: Tile, count: int, gaps: bool) -> None:
+    """Four centres by two vectors of rows at a time, so that the sums stay in registers.
+
+    Differences are taken directly: |x|^2 - 2xv + |v|^2 would cancel for tight clusters.
+    """
+    values, centers, table = tile.values, tile.centers, tile.table
+    c, p = centers.shape
+    step = lanes(values)
+    for j in range(0, padded(count), 2 * step):
+        k = j + step
+        for i in range(0, c, 4):
+            i1, i2, i3 = min(i + 1, c - 1), min(i + 2, c - 1), min(i + 3, c - 1)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = filled(values, 0.0)
+            for f in range(p):
+                x, y = load(values, f, j), load(values, f, k)
+                v0, v1, v2, v3 = centers[i, f], centers[i1, f], centers[i2, f], centers[i3, f]
+                if gaps:
+                    s, t = load(tile.observed, f, j), load(tile.observed, f, k)
+                    d0, d1, d2, d3 = x - s * v0, x - s * v1, x - s * v2, x - s * v3
+                    e0, e1, e2, e3 = y - t * v0, y - t * v1, y - t * v2, y - t * v3
+                else:
+                    d0, d1, d2, d3 = x - v0, x - v1, x - v2, x - v3
+                    e0, e1, e2, e3 = y - v0, y - v1, y - v2, y - v3
+                a0, a1, a2, a3 = a0 + d0 * d0, a1 + d1 * d1, a2 + d2 * d2, a3 + d3 * d3
+                b0, b1, b2, b3 = b0 + e0 * e0, b1 + e1 * e1, b2 + e2 * e2, b3 + e3 * e3
+            s, t = load(tile.per_row, GAIN, j), load(tile.per_row, GAIN, k)
+            store(table, i, j, a0 * s), store(table, i, k, b0 * t)
+            store(table, i1, j, a1 * s), store(table, i1, k, b1 * t)
+            store(table, i2, j, a2 * s), store(table, i2, k, b2 * t)
+            store(table, i3, j, a3 * s), store(table, i3, k, b3 * t)
+
+
+@leaf
+def move_centers(centers: Array, sums: Array, cosine: bool) -> None:
+    """One FCM step, in place. A coordinate that no row bears on stays where it is."""
+    for i in range(len(centers)):
+        for f in range(centers.shape[1]):
+            if sums[MASS, i, f] > 0:
+                centers[i, f] += sums[PULL, i, f] / sums[MASS, i, f]
+        if cosine:
+            normalize_center(centers[i])
+
+
+@kernel
+def step_centers(centers: Array, sums: Array, cosine: bool) -> None:
+    move_centers(centers, sums, cosine)
+
+
+@leaf
+def normalize_center(center: Array) -> None:
+    square = 0.0
+    for value in center:
+        square += value * value
+    if square > 0:
+        for f in range(len(center)):
+            center[f] /= math.sqrt(square)

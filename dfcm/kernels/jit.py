@@ -1,0 +1,126 @@
+"""How dfcm's code is compiled: every numba option is set here."""
+
+import zlib
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.core.cgutils import unpack_tuple
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import intrinsic, overload_method, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# NaN must keep its meaning, a gap. No `parallel`: threads belong to the engine.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+# numba checks only the file that holds a cached function, not the files of what it calls.
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def helper(function: F) -> F:
+    """Make a function callable from compiled code."""
+    return cast(F, register_jitable(_nrt=True, **_OPTIONS)(function))
+
+
+def leaf(function: F) -> F:
+    """A helper that allocates nothing, and so is spared reference counting."""
+    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A leaf for inner loops, where a call would spill the vector registers."""
+    return cast(F, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+
+
+def reducing(function: F) -> F:
+    """A leaf whose sums may be reordered, which lets LLVM vectorise them."""
+    return cast(F, register_jitable(_nrt=False, fastmath={"reassoc"}, **_OPTIONS)(function))
+
+
+def expose_method(method: Callable[..., Any], *, allocates: bool = False) -> None:
+    """Let compiled code call the method of this name and signature on any named tuple."""
+    name = method.__name__
+
+    @wraps(method)
+    def find(self: Any, *args: Any) -> Any:
+        return getattr(self.instance_class, name, None)
+
+    options = {"_nrt": allocates, **_OPTIONS}
+    overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(find)
+
+
+class kernel:
+    """A function that Python calls, compiled on first use, cached on disk and free of the GIL.
+
+    Its first argument is the rows, in any layout, read-only or not. Left to itself numba would
+    compile each such variant anew, so the variant is chosen here from the rows' dtype and the
+    other arguments' classes. Those must therefore keep one dtype each, and be C-contiguous.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        function.__qualname__ += f"_{_SOURCES:x}"
+        try:
+            self._dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+        except RuntimeError:  # neither the install nor the home folder can hold the cache
+            self._dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        self._variants: dict[Any, tuple[Callable[..., Any], int]] = {}
+
+    def __call__(self, *args: Any) -> Any:
+        return self._variant(*args)[0](*args)
+
+    def address(self, *args: Any) -> int:
+        """Where the variant for such arguments lies, for `call_at`."""
+        return self._variant(*args)[1]
+
+    def _variant(self, first: Any, *args: Any) -> tuple[Callable[..., Any], int]:
+        key = (getattr(first, "dtype", None), *map(type, args))
+        if key not in self._variants:
+            kind = _type_of(first)
+            kinds = (kind.copy(layout="A") if key[0] else kind, *map(_type_of, args))
+            entry = self._dispatcher.compile(kinds)
+            result = self._dispatcher.overloads[kinds]
+            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            self._variants[key] = entry, address
+        return self._variants[key]
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([_type_of(field) for field in value], type(value))
+    return numba.typeof(value)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call_at(context: Any, address: Any, arguments: Any) -> Any:
+    """Call the kernel at `address`, which returns a float.
+
+    A call by name would copy the kernel into each caller, and optimise it again there.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention, kinds = context.call_conv, tuple(arguments)
+        pointer = convention.get_function_type(types.float64, kinds).as_pointer()
+        function, given = builder.inttoptr(values[0], pointer), unpack_tuple(builder, values[1])
+        status, result = convention.call_function(builder, function, types.float64, kinds, given)
+        with builder.if_then(status.is_error):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.float64(address, arguments), lower
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def with_first(context: Any, record: Any, value: Any) -> Any:
+    """A named tuple with its first field replaced; numba lacks `_replace`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return impl_ret_borrowed(context, builder, record, builder.insert_value(*values, 0))
+
+    return record(record, record[0]), lower

@@ -1,0 +1,66 @@
+"""From squared distances to memberships: the one place where FCM's formula is written."""
+
+from dfcm.kernels.jit import leaf
+from dfcm.kernels.simd import filled, if_less, lanes, load, power, store, total
+from dfcm.kernels.tile import COST, GAIN, LABEL, NEAREST, SECOND, WEIGHT, Tile, padded
+
+
+@leaf
+def find_nearest(tile: Tile, count: int, c: int, ranked: bool) -> None:
+    """Record each row's smallest distance; if `ranked`, also its cluster and the next smallest."""
+    table, per_row = tile.table, tile.per_row
+    ceiling = 1e36 if table.itemsize == 4 else 1e300  # stands in for a distance that overflowed
+    for j in range(0, padded(count), lanes(table)):
+        nearest = second = filled(table, ceiling)
+        label = filled(table, 0.0)
+        if ranked:
+            for i in range(c):
+                d = load(table, i, j)
+                second = if_less(d, nearest, nearest, if_less(d, second, d, second))
+                label = if_less(d, nearest, i, label)
+                nearest = if_less(d, nearest, d, nearest)
+            store(per_row, LABEL, j, label)
+            store(per_row, SECOND, j, second)
+        else:
+            for i in range(c):
+                d = load(table, i, j)
+                nearest = if_less(d, nearest, d, nearest)
+        store(per_row, NEAREST, j, nearest)
+
+
+@leaf
+def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool) -> float:
+    """Replace the distances by u, or `for_sums` by w u^m, and return the tile's objective.
+
+    With q = D_min / D and r = q^(1/(m-1)), u = r / sum(r) and r^m = r q. So an entry costs one
+    power (none at m = 2), and as q <= 1 nothing overflows. m = 1 gives hard k-means.
+    """
+    table, per_row = tile.table, tile.per_row
+    floor = 1e-36 if table.itemsize == 4 else 1e-300  # keeps 0/0 from a row that is on a centre
+    exponent = 1 / (m - 1)
+    objective = filled(table, 0.0)
+    for j in range(0, padded(count), lanes(table)):
+        nearest = load(per_row, NEAREST, j)
+        least = if_less(nearest, floor, floor, nearest)
+        s = filled(table, 0.0)
+        for i in range(c):
+            d = load(table, i, j)
+            if m == 1:
+                r = q = if_less(least, d, 0.0, 1.0)
+            else:
+                r = q = least / if_less(d, floor, floor, d)
+                if m != 2:
+                    r = power(q, exponent)
+            s += r
+            store(table, i, j, r * q if for_sums else r)
+        s = if_less(s, 1.0, 1.0, s)
+        share = 1.0 / s
+        share_m = share * share if m == 2 else share if m == 1 else power(share, m)
+        weight, gain = load(per_row, WEIGHT, j), load(per_row, GAIN, j)
+        cost = if_less(0.0, gain, nearest * s * share_m, 0.0)
+        store(per_row, COST, j, cost)
+        objective += weight * cost
+        factor = weight * gain * share_m if for_sums else share
+        for i in range(c):
+            store(table, i, j, load(table, i, j) * factor)
+    return total(objective)  # type: ignore[no-any-return]

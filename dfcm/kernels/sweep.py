@@ -1,0 +1,123 @@
+"""The pass over a block of rows: distances, memberships and sums, a tile at a time.
+
+A model is a named tuple with `centers`, `m`, `noise` and five methods that make up its distance:
+`open` a tile, `measure` rows into it, `add` them to the sums, `close` the sums, and its `unit`.
+"""
+
+import math
+from typing import Any
+
+from dfcm.arrays import Array
+from dfcm.kernels.euclidean import Euclidean
+from dfcm.kernels.jit import expose_method, kernel, leaf
+from dfcm.kernels.memberships import find_memberships, find_nearest
+from dfcm.kernels.simd import lanes, load, root, store
+from dfcm.kernels.tile import COST, GAIN, INFINITE, LABEL, NEAREST, SECOND, WEIGHT, Tile, padded
+
+expose_method(Euclidean.open, allocates=True)
+for _method in Euclidean.measure, Euclidean.add, Euclidean.close, Euclidean.unit:
+    expose_method(_method)
+
+# What a sweep leaves in its table.
+MEMBERSHIPS, DISTANCES, SQUARES = range(3)
+
+# The lines of `fits`: a row's share of the objective at weight 1, and its two nearest centres.
+FIT_COST, FIT_NEAREST, FIT_SECOND = range(3)
+
+
+@kernel
+def sweep(
+    rows: Any,
+    weights: Array,
+    model: Any,
+    sums: Array,
+    labels: Array,
+    fits: Array,
+    table: Array,
+    content: int,
+) -> float:
+    """Return the objective of the rows (NaN if one is infinite), and fill each non-empty output.
+
+    `weights` is empty for all ones. `table` is rows x clusters, or clusters x rows for SQUARES;
+    its MEMBERSHIPS exclude `sums`. Distances in `fits` are squared.
+    """
+    tile = model.open(rows)
+    unit = model.unit(tile)
+    c = len(model.centers)
+    with_noise = c + (model.noise > 0)
+    objective = 0.0
+    if len(sums):
+        _clear(tile.sums)
+    for start in range(0, rows.shape[0], tile.length):
+        count = min(tile.length, rows.shape[0] - start)
+        state = model.measure(rows, start, count, tile)
+        if state == INFINITE:
+            return math.nan
+        if len(table) and content != MEMBERSHIPS:
+            _write_table(tile, start, count, c, unit, table, content)
+            continue
+        _load_weights(tile, start, count, weights, c, model.noise / unit / unit)
+        find_nearest(tile, count, with_noise, len(labels) > 0)
+        objective += find_memberships(tile, count, with_noise, model.m, len(sums) > 0)
+        _write_rows(tile, start, count, c, unit * unit, labels, fits)
+        if len(sums):
+            model.add(rows, start, count, tile, state)
+        elif len(table):
+            _write_table(tile, start, count, c, unit, table, content)
+    if len(sums):
+        model.close(tile, sums)
+    return objective * unit * unit  # type: ignore[no-any-return]
+
+
+@leaf
+def _clear(sums: Array) -> None:
+    flat = sums.flat
+    for k in range(sums.size):
+        flat[k] = 0.0
+
+
+@leaf
+def _load_weights(tile: Tile, start: int, count: int, weights: Array, c: int, noise: float) -> None:
+    for j in range(0, padded(count), lanes(tile.table)):
+        store(tile.per_row, WEIGHT, j, 1.0)
+        store(tile.table, c, j, noise)
+    given, line = weights[start : start + count], tile.per_row[WEIGHT]
+    for j in range(len(given)):
+        line[j] = given[j]
+    for j in range(count, padded(count)):
+        line[j] = 0.0
+
+
+@leaf
+def _write_rows(
+    tile: Tile, start: int, count: int, c: int, square: float, labels: Array, fits: Array
+) -> None:
+    per_row, part = tile.per_row, labels[start : start + count]
+    for j in range(len(part)):
+        label = per_row[LABEL, j]
+        part[j] = label if (label < c) & (per_row[GAIN, j] > 0) else -1.0
+    for k in range(len(fits)):
+        source, target = per_row[(COST, NEAREST, SECOND)[k]], fits[k, start : start + count]
+        for j in range(count):
+            target[j] = source[j] * square
+
+
+@leaf
+def _write_table(
+    tile: Tile, start: int, count: int, c: int, unit: float, out: Array, content: int
+) -> None:
+    table = tile.table
+    if content == SQUARES:
+        for i in range(c):
+            source, target = table[i], out[i, start : start + count]
+            for j in range(count):
+                target[j] = source[j] * unit * unit
+        return
+    if content == DISTANCES:
+        for i in range(c):
+            for j in range(0, count, lanes(table)):
+                store(table, i, j, root(load(table, i, j)) * unit)
+    for j in range(count):
+        usable, target = tile.per_row[GAIN, j] > 0, out[start + j]
+        for i in range(c):
+            target[i] = table[i, j] if usable else math.nan
