@@ -1,0 +1,24 @@
+"""Rows in chunks, and the one seam that runs a pass over them: on threads or on a Dask cluster."""
+
+from typing import Any
+
+from dfcm.engine.block import Block, is_lazy
+from dfcm.engine.rows import MemoryRows, Rows
+
+__all__ = ["Block", "MemoryRows", "Rows", "is_lazy", "open_rows"]
+
+
+def open_rows(X: Any, weights: Any = None) -> Rows:
+    """The rows of an array, frame or Dask collection. Use it in a `with`, which frees them."""
+    if not is_lazy(X):
+        return MemoryRows([Block(X, weights)], X.shape[1])
+
+    from dfcm.engine import lazy
+
+    client = lazy.active_client(X)
+    if client is None:
+        return lazy.LazyRows(X, weights)
+
+    from dfcm.engine.cluster import ClusterRows
+
+    return ClusterRows(X, weights, client)

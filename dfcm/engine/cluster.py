@@ -1,0 +1,201 @@
+"""Rows held by the workers of a Dask cluster."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import psutil
+from dask.array import Array as DaskArray
+from dask.core import flatten
+from distributed import Client, Future, futures_of
+
+from dfcm import __version__
+from dfcm.engine import lazy
+from dfcm.engine.block import Block
+from dfcm.engine.faults import check_version, gather, ready_workers, translated_errors
+from dfcm.engine.placement import Batch, plan_batches
+from dfcm.engine.rows import Rows
+from dfcm.engine.sample import Partition, Sample, join
+
+T = TypeVar("T")
+
+_REVIEW_SECONDS = 0.5  # asking who holds what costs as much as a small pass
+_BATCH_BYTES = 2**30
+_SPILLED_BATCH_BYTES = 48 * 2**20  # a task loads all its chunks from disk at once
+
+
+class Holdings:
+    """Which chunks the workers keep, and the tasks that reach them all."""
+
+    def __init__(self, X: Any, weights: Any, client: Client) -> None:
+        self.client = client
+        self._workers = ready_workers(client)
+        self._sources = lazy.sources(X, weights)
+        self._batches: list[Batch] = []
+        self._reviewed = -np.inf
+        self._held: dict[int, Future] = {}
+        self.extents = [lazy.Extent(1, 1, True)] * len(self._sources)
+        self.starts = [0] * len(self._sources)
+        self._persisted = _persisted_chunks(X) if weights is None else []
+
+    def survey(self) -> None:
+        """Read every chunk once, to learn its size and keep it if there is room."""
+        chunks = range(len(self._sources))
+        if self._persisted:
+            self._held = dict(enumerate(self._persisted))
+        else:  # the size may be unknown, so each chunk is kept if it is within its share
+            self._hold(chunks, self._budget() / len(chunks))
+        sizes = [
+            self.client.submit(lazy.extent, chunk, key=lazy.new_key("size"))
+            for chunk in self._held.values()
+        ]
+        self.extents = gather(self.client, sizes)
+        self.starts = lazy.starts_of(self.extents)
+        for k, size in enumerate(self.extents):
+            if not (size.kept and size.n_rows):
+                del self._held[k]
+
+    def submit(self, functions: Sequence[Callable[[Block], Any]]) -> list[list[Future]]:
+        """For each function, futures of lists of (chunk's index, result)."""
+        self._review()
+        streamed = self._streamed()
+        tasks = [
+            lazy.task("pass", partial(_read, __version__, function, k, self.starts[k]), *source)
+            for function in functions
+            for k, source in streamed.items()
+        ]
+        read = self.client.compute(tasks, optimize_graph=False) if tasks else []
+        return [
+            [self._submit_batch(function, batch) for batch in self._batches]
+            + read[i * len(streamed) : (i + 1) * len(streamed)]
+            for i, function in enumerate(functions)
+        ]
+
+    def release(self) -> None:
+        self._held, self._persisted = {}, []
+
+    def _submit_batch(self, function: Callable[[Block], Any], batch: Batch) -> Future:
+        places = [(k, self.starts[k]) for k in batch.chunks]
+        return self.client.submit(
+            lazy.Call(partial(_visit, __version__, function, places)),
+            *(self._held[k] for k in batch.chunks),
+            key=lazy.new_key("pass"),
+            workers=[batch.worker],
+            allow_other_workers=True,
+        )
+
+    def _review(self) -> None:
+        """Follow workers that came or went."""
+        if time.monotonic() < self._reviewed + _REVIEW_SECONDS:
+            return
+        self._workers = ready_workers(self.client, known=self._workers)
+        fits = sum(size.nbytes for size in self.extents) <= self._budget()
+        if fits and (streamed := self._streamed()):
+            self._hold(list(streamed), np.inf)
+        holders = self.client.who_has(list(self._held.values())) if self._held else {}
+        self._batches = plan_batches(
+            {k: holders.get(future.key, ()) for k, future in self._held.items()},
+            [size.nbytes for size in self.extents],
+            {address: worker["nthreads"] for address, worker in self._workers.items()},
+            _BATCH_BYTES if fits else _SPILLED_BATCH_BYTES,
+        )
+        self._reviewed = time.monotonic()
+
+    def _hold(self, chunks: Sequence[int], allowance: float) -> None:
+        load = partial(lazy.load, allowance)
+        tasks = [lazy.task("load", load, *self._sources[k]) for k in chunks]
+        futures = self.client.compute(tasks, optimize_graph=False)
+        self._held.update(zip(chunks, futures, strict=True))
+
+    def _streamed(self) -> dict[int, Any]:
+        return {
+            k: source
+            for k, source in enumerate(self._sources)
+            if self.extents[k].n_rows and k not in self._held
+        }
+
+    def _budget(self) -> float:
+        unlimited = psutil.virtual_memory().total / len(self._workers)
+        limits = (worker["memory_limit"] or unlimited for worker in self._workers.values())
+        return lazy.MEMORY_SHARE * sum(limits)  # type: ignore[no-any-return]
+
+
+class ClusterRows(Rows):
+    """A Dask collection on a cluster. Only samples and sums ever reach the client."""
+
+    def __init__(self, X: Any, weights: Any, client: Client) -> None:
+        self._client = client
+        with translated_errors(client):
+            self._holdings = Holdings(X, weights, client)
+            try:
+                self._holdings.survey()
+            except BaseException:
+                self.close()
+                raise
+        self.n_rows, self.n_features = self._holdings.starts[-1], X.shape[1]
+
+    def each(self, function: Callable[[Block], T]) -> list[T]:
+        with translated_errors(self._client):
+            return _in_order(gather(self._client, self._holdings.submit([function])[0]))
+
+    def map_subsets(self, function: Callable[[int, Sample], T], partition: Partition) -> list[T]:
+        picks = [partial(self.view.pick, partition, [k]) for k in range(partition.n_subsets)]
+        with translated_errors(self._client):
+            solved = [
+                self._client.submit(
+                    lazy.Call(partial(_solve, function, k)), *parts, key=lazy.new_key("subset")
+                )
+                for k, parts in enumerate(self._holdings.submit(picks))
+            ]
+            return gather(self._client, solved)
+
+    def coordinate(self, function: Callable[[], T]) -> T:
+        with translated_errors(self._client):
+            try:
+                return self._client.run_on_scheduler(_beside_the_loop, function)  # type: ignore[no-any-return]
+            except ValueError as error:
+                if "run_function" not in str(error):
+                    raise
+        return function()  # the site has blocked that handler
+
+    def close(self) -> None:
+        self._holdings.release()
+
+
+def _persisted_chunks(X: Any) -> list[Future]:
+    """The caller's own futures, if X is just that. Wrapping them would count their bytes twice."""
+    if not isinstance(X, DaskArray) or X.numblocks[1] > 1:
+        return []
+    futures = {future.key: future for future in futures_of(X)}
+    keys = list(flatten(X.__dask_keys__()))
+    return [futures[key] for key in keys] if futures.keys() >= set(keys) else []
+
+
+def _visit(
+    version: str, function: Callable[[Block], T], places: list[tuple[int, int]], *chunks: Any
+) -> list[tuple[int, T]]:
+    check_version(version)
+    pairs = zip(places, chunks, strict=True)
+    return [(k, function(lazy.as_block(chunk, start))) for (k, start), chunk in pairs]
+
+
+def _read(
+    version: str, function: Callable[[Block], T], k: int, start: int, *source: Any
+) -> list[tuple[int, T]]:
+    return _visit(version, function, [(k, start)], lazy.load(np.inf, *source))
+
+
+def _solve(function: Callable[[int, Sample], T], subset: int, *batches: Any) -> T:
+    return function(subset, join(part for (part,) in _in_order(batches)))
+
+
+def _in_order(batches: Sequence[list[tuple[int, T]]]) -> list[T]:
+    results = {k: result for batch in batches for k, result in batch}
+    return [results[k] for k in sorted(results)]
+
+
+async def _beside_the_loop(function: Callable[[], T]) -> T:
+    return await asyncio.to_thread(function)

@@ -1,0 +1,108 @@
+"""Waiting on a cluster, and saying what went wrong with it."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from traceback import clear_frames
+from typing import Any
+
+from distributed import Client, Future, KilledWorker, wait
+
+from dfcm import __version__
+from dfcm.notes import logger
+
+_POLL_SECONDS = 1.0
+
+
+class ClusterError(RuntimeError):
+    """The cluster, not the data or the parameters, stopped the work."""
+
+
+def _wait_for_workers(client: Client) -> dict[str, Any]:
+    announced = False
+    while not (workers := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
+        if not announced:
+            logger.warning("The cluster has no workers yet; waiting for one to join.")
+            announced = True
+        time.sleep(0.1)
+    return workers  # type: ignore[no-any-return]
+
+
+def ready_workers(client: Client, known: Collection[str] = ()) -> dict[str, Any]:
+    """The cluster's workers, once it has any, each checked for this version of dfcm."""
+    workers = _wait_for_workers(client)
+
+    def installed() -> str | None:  # nested, so that it travels whole and needs no dfcm to run
+        try:
+            return str(__import__("dfcm").__version__)
+        except ImportError:
+            return None
+
+    if new := [address for address in workers if address not in known]:
+        try:
+            versions = client.run(installed, workers=new, on_error="ignore")
+        except ValueError:  # the site forbids it; each task checks the version too
+            versions = {}
+        for address, version in versions.items():
+            if version != __version__:
+                raise _wrong_version(f"Worker {address}", version, __version__)
+    return workers
+
+
+def check_version(wanted: str) -> None:
+    if wanted != __version__:
+        raise _wrong_version("A worker", __version__, wanted)
+
+
+def _wrong_version(who: str, found: str | None, wanted: str) -> ClusterError:
+    has = f"has dfcm version {found}" if found else "does not have dfcm installed"
+    return ClusterError(f"{who} {has}. Install dfcm {wanted} on every worker and the scheduler.")
+
+
+def gather(client: Client, futures: Sequence[Future]) -> list[Any]:
+    """The futures' results. Whatever happens, the futures are freed and their tasks stop."""
+    try:
+        while True:
+            try:
+                wait(futures, timeout=_POLL_SECONDS)
+                break
+            except TimeoutError:
+                if failed := [future for future in futures if future.status == "error"]:
+                    failed[0].result()
+                _wait_for_workers(client)
+        return client.gather(futures)  # type: ignore[no-any-return]
+    finally:
+        for future in futures:
+            future.release()
+
+
+@contextmanager
+def translated_errors(client: Client) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        # A notebook keeps the last traceback, and with it every future in these frames.
+        clear_frames(error.__traceback__)
+        if not isinstance(error, Exception) or isinstance(error, ClusterError):
+            raise
+        if (cause := _cause(client, error)) is None:
+            raise
+        raise ClusterError(cause) from error
+
+
+def _cause(client: Client, error: Exception) -> str | None:
+    comm = client.scheduler_comm
+    if client.status != "running" or comm is None or comm.closed():
+        return "The connection to the Dask scheduler was lost."
+    if isinstance(error, KilledWorker):
+        return (
+            "Workers kept dying on one task, most often for lack of memory. Give them more, or "
+            "use smaller chunks."
+        )
+    if isinstance(error, CancelledError):
+        return (
+            "Part of the data was lost or cancelled, and Dask cannot compute it again: scattered "
+            "data dies with its worker. Let the workers read it from files instead."
+        )
+    return None

@@ -1,0 +1,118 @@
+"""What algorithms may ask of the data, and the answer for data in this process's memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from dfcm.arrays import Array, Matrix
+from dfcm.engine.block import Block, checked_weights
+from dfcm.engine.sample import Partition, Sample, join, usable
+from dfcm.engine.threads import add, fold, thread_count
+
+T = TypeVar("T")
+
+
+class View(NamedTuple):
+    """How the rows are seen: some set aside at weight 0, and all through a transformation."""
+
+    excluded: Array = np.empty(0, np.int64)
+    transform: Callable[[Matrix], Matrix] | None = None
+
+    def select(self, block: Block, which: slice | Array) -> Block:
+        values, weights = block.select(which)
+        if self.transform is not None:
+            values = self.transform(values)
+        if isinstance(which, slice):
+            first, numbers = which.start, range(which.start, which.stop)
+        else:
+            first, numbers = 0, which  # type: ignore[assignment]
+        if len(self.excluded) and (out := np.isin(self.excluded - block.start, numbers)).any():
+            weights = np.ones(len(numbers)) if weights is None else weights.copy()
+            weights[np.searchsorted(numbers, self.excluded[out] - block.start)] = 0
+        return Block(values, weights, block.start + first)
+
+    def sum(self, function: Callable[[Block], Any], block: Block, threaded: bool = False) -> Any:
+        return fold(lambda cut: function(self.select(block, cut)), block.cuts(), threaded)
+
+    def pick(self, partition: Partition, subsets: Sequence[int], block: Block) -> list[Sample]:
+        members = (partition.members(subset, block.start, block.stop) for subset in subsets)
+        return [usable(self.select(block, rows - block.start), rows) for rows in members]
+
+
+class Rows(ABC):
+    """Rows in chunks. Functions handed to it may run in another process."""
+
+    n_rows: int
+    n_features: int
+    view = View()
+
+    @abstractmethod
+    def each(self, function: Callable[[Block], T]) -> list[T]:
+        """The function's result for every chunk that has rows, in order."""
+
+    def sum(self, function: Callable[[Block], Any]) -> Any:
+        """One pass: add up the function's results for pieces of numeric rows, in their order."""
+        return reduce(add, self.each(partial(self.view.sum, function)), None)
+
+    def draw(self, size: float, seed: int) -> Sample:
+        """The usable ones among `size` to twice `size` random rows, or among all."""
+        pick = partial(self.view.pick, Partition.of(self.n_rows, 1, size, seed), [0])
+        return join(part for (part,) in self.each(pick))
+
+    def map_subsets(self, function: Callable[[int, Sample], T], partition: Partition) -> list[T]:
+        """The function's result for each subset, given its index and its rows."""
+
+        def solve(subset: int) -> list[T]:
+            parts = self.each(partial(self.view.pick, partition, [subset]))
+            return [function(subset, join(part for (part,) in parts))]
+
+        return self.sum_tasks(solve, range(partition.n_subsets))
+
+    def sum_tasks(self, function: Callable[[Any], list[T]], items: Sequence[Any]) -> list[T]:
+        """Join the results of independent tasks on this process's threads."""
+        return fold(function, items, threaded=self.n_rows > 2000)  # type: ignore[no-any-return]
+
+    def coordinate(self, function: Callable[[], T]) -> T:
+        """Run a step that belongs to no chunk: on the scheduler, where there is one."""
+        return function()
+
+    def seen(self, **changes: Any) -> Self:
+        """The same rows under a changed `View`."""
+        other = copy(self)
+        other.view = self.view._replace(**changes)
+        return other
+
+    def close(self) -> None:  # noqa: B027
+        """Free what was made for these rows."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class MemoryRows(Rows):
+    """Chunks in this process, worked on by its threads."""
+
+    def __init__(self, chunks: Sequence[Block], n_features: int) -> None:
+        self.n_rows, self.n_features = 0, n_features
+        self._chunks = []
+        for values, weights, _ in chunks:
+            n = values.shape[0]
+            weights = None if weights is None else checked_weights(weights, n)
+            self._chunks += [Block(values, weights, self.n_rows)] if n else []
+            self.n_rows += n
+
+    def each(self, function: Callable[[Block], T]) -> list[T]:
+        if len(self._chunks) == 1:
+            return [function(self._chunks[0])]
+        return fold(lambda chunk: [function(chunk)], self._chunks) or []
+
+    def sum(self, function: Callable[[Block], Any]) -> Any:
+        few = len(self._chunks) == 1 or len(self._chunks) < 4 * thread_count()
+        return fold(partial(self.view.sum, function, threaded=few), self._chunks)

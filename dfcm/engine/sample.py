@@ -1,0 +1,97 @@
+"""Random subsets of the rows, drawn by row number so that chunks play no part."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from dfcm.arrays import Array, Matrix
+from dfcm.engine.block import Block, as_floats, is_sparse
+from dfcm.kernels.blocks import infinite_value
+from dfcm.kernels.draws import uniforms
+
+
+class Partition(NamedTuple):
+    """Disjoint random subsets: each takes one row from every stretch of `stretch` rows.
+
+    So rows sorted by class are shared out fairly, and each chunk finds its members by itself.
+    """
+
+    n_subsets: int
+    stretch: int
+    seed: int
+
+    @classmethod
+    def of(cls, n_rows: int, n_subsets: int, size: float | None, seed: int) -> "Partition":
+        """Subsets of at least `size` rows where the rows allow; None covers every row."""
+        return cls(n_subsets, max(n_subsets, int(n_rows // size) if size else 0), seed)
+
+    def members(self, subset: int, start: int, stop: int) -> Array:
+        """The subset's row numbers from `start` up to `stop`."""
+        if self.stretch == 1:
+            return np.arange(start, stop)
+        first, last = start // self.stretch, -(-stop // self.stretch)
+        turn = (uniforms(self.seed, first, last - first) * self.stretch).astype(np.int64)
+        place = (turn + subset * self.stretch // self.n_subsets) % self.stretch
+        numbers = np.arange(first, last) * self.stretch + place
+        return numbers[numbers.searchsorted(start) : numbers.searchsorted(stop)]
+
+
+class Sample(NamedTuple):
+    """Usable rows in memory: each has some weight and some value, and none is infinite."""
+
+    values: Matrix
+    weights: Array
+    numbers: Array  # each row's number in the whole data
+
+    @property
+    def size(self) -> int:
+        return len(self.numbers)
+
+    def take(self, which: Array | slice) -> "Sample":
+        return Sample(_by_column(self.values[which]), self.weights[which], self.numbers[which])
+
+    def thinned(self, size: int) -> "Sample":
+        """Evenly spaced rows: all of them, or between `size` and twice that."""
+        return self if self.size < 2 * size else self.take(slice(None, None, self.size // size))
+
+    def distinct(self) -> "Sample":
+        """Equal rows merged, in an order that their values alone decide."""
+        values = self.values if is_sparse(self.values) else np.nan_to_num(self.values, nan=np.pi)
+        probe = uniforms(0, 0, values.shape[1]) + 1
+        keys = values @ probe if is_sparse(values) else (values * probe).sum(axis=1)
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        return self.take(first)._replace(weights=np.bincount(group, self.weights))
+
+
+def usable(rows: Block, numbers: Array) -> Sample:
+    """The usable ones of `rows`, which bear these numbers."""
+    values = as_floats(rows.values)
+    weights = np.ones(len(numbers)) if rows.weights is None else rows.weights.astype(np.float64)
+    keep = weights > 0
+    stored = values.data if is_sparse(values) else values
+    if not np.isfinite(stored).all():
+        if np.isinf(stored).any():
+            raise infinite_value(values)
+        if not is_sparse(values):
+            keep &= ~np.isnan(values).all(axis=1)
+    sample = Sample(values, weights, numbers)
+    return sample if keep.all() else sample.take(keep)
+
+
+def join(parts: Iterable[Sample]) -> Sample:
+    """One sample, in the rows' order."""
+    first, *rest = parts = sorted(parts, key=lambda part: part.numbers[0] if part.size else -1)
+    if not rest:
+        return Sample(_by_column(first.values), first.weights, first.numbers)
+    values, weights, numbers = zip(*parts, strict=True)
+    if is_sparse(first.values):
+        from scipy.sparse import vstack
+
+        return Sample(vstack(values, format="csr"), *map(np.concatenate, (weights, numbers)))
+    return Sample(_by_column(np.concatenate(values)), *map(np.concatenate, (weights, numbers)))
+
+
+def _by_column(values: Matrix) -> Matrix:
+    """A sample is swept many times, and tiles load fastest from columns."""
+    return values if is_sparse(values) else np.asfortranarray(values)
