@@ -1,0 +1,1 @@
+"""The methods, written once against the engine: plain values in, frozen results out."""

@@ -1,0 +1,117 @@
+"""Choosing the number of clusters: a coarse scan, then a fine one around the best counts."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dfcm.algorithms import local, validity
+from dfcm.arrays import Array
+from dfcm.engine import Block, Rows
+from dfcm.engine.sample import Sample
+from dfcm.kernels.euclidean import Euclidean
+
+MOST_COUNTS = 160
+_COARSE_RATIO = 1.35
+_HIGHER_IS_BETTER = {
+    "calinski_harabasz": True,
+    "fuzzy_silhouette": True,
+    "davies_bouldin": False,
+    "xie_beni": False,
+}
+
+
+class Count(NamedTuple):
+    model: Euclidean
+    scores: dict[str, list[float]]  # a table, by column
+    doubt: str | None
+
+
+def largest_count(n_rows: int) -> int:
+    return max(2, min(math.isqrt(n_rows), MOST_COUNTS))
+
+
+def choose_count(
+    rows: Rows,
+    coreset: Sample,
+    like: Euclidean,
+    fill: Array,
+    counts: Sequence[int] | None,
+    n_rows: int,
+    rng: np.random.Generator,
+) -> Count:
+    """The count with the best Calinski-Harabasz index. All are solved hard, so none collapses."""
+    limit = max(2, min(coreset.size // 5, MOST_COUNTS))
+    allowed = sorted(set(counts)) if counts else list(range(2, limit + 1))
+    allowed = [c for c in allowed if c < coreset.size] or allowed[:1]
+    # With one feature that index grows without end, as any interval can be halved.
+    criterion = "calinski_harabasz" if rows.n_features > 1 else "fuzzy_silhouette"
+    score = partial(_score, coreset, like, fill, local.new_seed(rng))
+    found: dict[int, tuple[Euclidean, dict[str, float]]] = {}
+    top = allowed[-1] if counts else min(largest_count(n_rows), limit)
+    wanted = allowed if counts and len(allowed) <= 32 else _coarse(allowed, top)
+    while wanted:
+        found.update(rows.sum_tasks(score, wanted[::-1]))
+        ranked = _ranked(found, criterion)
+        wanted = _finer(allowed, sorted(found), ranked[:3])
+    tried = sorted(found)
+    scores = {name: [found[c][1][name] for c in tried] for name in _HIGHER_IS_BETTER}
+    return Count(found[ranked[0]][0], {"n_clusters": tried, **scores}, _doubt(found, criterion))  # type: ignore[dict-item]
+
+
+def _score(
+    coreset: Sample, like: Euclidean, fill: Array, seed: int, c: int
+) -> list[tuple[int, tuple[Euclidean, dict[str, float]]]]:
+    model, _ = local.swapped(coreset, local.blank(like, c, fill), seed + (c << 32), seeding=True)
+    indices = validity.Indices(model, validity.piece_sums(model, Block(*coreset[:2])))
+    scores = {name: validity.quietly(getattr(indices, name)) for name in _HIGHER_IS_BETTER}
+    # The coreset's rows, not their weights, are the degrees of freedom.
+    scores["calinski_harabasz"] = validity.quietly(partial(indices.calinski_harabasz, coreset.size))
+    return [(c, (model, scores))]
+
+
+def _coarse(allowed: list[int], top: int) -> list[int]:
+    counts = allowed[:1]
+    for c in allowed:
+        if counts[-1] < c <= top and (c >= counts[-1] * _COARSE_RATIO or c == top or c <= 6):
+            counts.append(c)
+    return counts
+
+
+def _finer(allowed: list[int], tried: list[int], leaders: list[int]) -> list[int]:
+    """The middle of each untried stretch beside a leader; beyond the top only if the top leads."""
+    wanted = set()
+    for c in leaders:
+        at = tried.index(c)
+        beyond = math.ceil(c * _COARSE_RATIO**2) if c == leaders[0] else c
+        below, above = tried[max(at - 1, 0)], tried[at + 1] if c != tried[-1] else beyond
+        for low, high in (below, c), (c, above):
+            between = [k for k in allowed if low < k < high]
+            wanted.update(between[len(between) // 2 :][:1])
+    return sorted(wanted)
+
+
+def _ranked(found: dict[int, tuple[Euclidean, dict[str, float]]], index: str) -> list[int]:
+    sign = -1 if _HIGHER_IS_BETTER[index] else 1
+    values = {c: sign * scores[index] for c, (_, scores) in found.items()}
+    return sorted(found, key=lambda c: (math.inf if math.isnan(values[c]) else values[c], c))
+
+
+def _doubt(found: dict[int, tuple[Euclidean, dict[str, float]]], criterion: str) -> str | None:
+    if len(found) < 2:
+        return None
+    best, *runners_up = _ranked(found, criterion)
+    others = {name: _ranked(found, name)[0] for name in _HIGHER_IS_BETTER if name != criterion}
+    agreeing = sum(c == best for c in others.values())
+    weak = not found[best][1]["fuzzy_silhouette"] > 0.55
+    if agreeing >= 2 and best != max(found) and not weak:
+        return None
+    reasons = [f"{name} prefers {c}" for name, c in others.items() if c != best]
+    reasons += ["it is the largest count tried"] if best == max(found) else []
+    reasons += ["the clusters overlap much"] if weak else []
+    return (
+        f"There is no clear number of clusters. {best} is best by {criterion} (runners-up: "
+        f"{', '.join(map(str, runners_up[:2]))}), but {'; '.join(reasons)}. See count_scores_."
+    )

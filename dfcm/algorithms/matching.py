@@ -1,0 +1,114 @@
+"""Matching the subsets' clusters: the distance, local and global matrices, and the weighted means.
+
+This is the scheduler's part, so it imports no kernels.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from dfcm.arrays import Array
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The global start, and how it came about. There are M subsets of c clusters each.
+
+    Attributes
+    ----------
+    centers : ndarray of shape (c, n_features)
+        The size-weighted mean of each group of matched centres.
+    subset_centers : ndarray of shape (M, c, n_features)
+    subset_sizes : ndarray of shape (M, c)
+        The weight of the rows in each subset's clusters.
+    distance_matrices : dict of (a, b) to ndarray of shape (c, c)
+        For subsets a < b, the distances from a's centres to b's.
+    local_matrices : dict of (a, b) to ndarray of shape (c, 2)
+        The matched pairs of a's and b's clusters, closest first.
+    global_matrix : ndarray of shape (c, M)
+        Row i lists, for each subset, its cluster in group i.
+    included : ndarray of shape (c, M)
+        Which of those count in the mean.
+    """
+
+    centers: Array
+    subset_centers: Array
+    subset_sizes: Array
+    distance_matrices: dict[Pair, Array]
+    local_matrices: dict[Pair, Array]
+    global_matrix: Array
+    included: Array
+
+
+def match(centers: Array, sizes: Array, best: int | None) -> Matching:
+    """Join all subsets through the `best` one, or with None in a chain, as the paper does."""
+    n_subsets, c = sizes.shape
+    distances = {
+        (a, b): cdist(centers[a], centers[b]) for a, b in combinations(range(n_subsets), 2)
+    }
+    local = {pair: local_matrix(matrix) for pair, matrix in distances.items()}
+    groups = global_matrix(local, n_subsets, c, best)
+    included = np.ones((c, n_subsets), bool) if best is None else mutual(distances, groups, best)
+    means = weighted_means(centers, sizes, groups, included)
+    return Matching(means, centers, sizes, distances, local, groups, included)
+
+
+def local_matrix(distances: Array) -> Array:
+    """Take the smallest entry, strike out its row and column, and repeat.
+
+    An entry that is the smallest of its row and its column is sure to be taken, so each round
+    takes all of those at once.
+    """
+    rows = columns = np.arange(len(distances))
+    partners, left = np.empty_like(rows), distances
+    while True:
+        nearest = left.argmin(axis=1)
+        taken = left.argmin(axis=0)[nearest] == np.arange(len(rows))
+        partners[rows[taken]] = columns[nearest[taken]]
+        if taken.all():
+            break
+        rows, columns = rows[~taken], np.delete(columns, nearest[taken])
+        left = distances[rows][:, columns]
+    order = distances[np.arange(len(partners)), partners].argsort(kind="stable")
+    return np.array([order, partners[order]]).T
+
+
+def global_matrix(local: Mapping[Pair, Array], n_subsets: int, c: int, hub: int | None) -> Array:
+    """Join the local matrices through a shared subset: the hub, or else each one's predecessor."""
+    groups = np.empty((c, n_subsets), np.intp)
+    groups[:, hub or 0] = np.arange(c)
+    for subset in range(n_subsets):
+        if subset != (hub or 0):
+            shared = subset - 1 if hub is None else hub
+            known, new = (
+                local[shared, subset].T if shared < subset else local[subset, shared].T[::-1]
+            )
+            groups[:, subset] = new[known.argsort()][groups[:, shared]]
+    return groups
+
+
+def mutual(distances: Mapping[Pair, Array], groups: Array, hub: int) -> Array:
+    """Which members and their group's centre in the hub are each other's nearest.
+
+    Other matches are leftovers from a different optimum, and would drag the mean between clusters.
+    """
+    included = np.ones(groups.shape, bool)
+    for subset, members in enumerate(groups.T):
+        if subset != hub:
+            matrix = distances[hub, subset] if hub < subset else distances[subset, hub].T
+            both = matrix.argmin(axis=0)[members] == groups[:, hub]
+            included[:, subset] = both & (matrix.argmin(axis=1) == members)
+    return included
+
+
+def weighted_means(centers: Array, sizes: Array, groups: Array, included: Array) -> Array:
+    subsets = np.arange(len(centers))
+    weights = sizes[subsets, groups] * included
+    weights = np.where(weights.any(axis=1, keepdims=True), weights, included)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return np.einsum("is,isf->if", weights, centers[subsets, groups])  # type: ignore[no-any-return]

@@ -1,0 +1,48 @@
+"""Taking the units out of the features, and setting aside those that add nothing."""
+
+import numpy as np
+
+from dfcm.algorithms import local
+from dfcm.arrays import Array
+from dfcm.engine.sample import Sample
+
+_DEPENDENT = 1e-8  # of a feature's variance is left unexplained by the features before it
+
+
+def standardize(origin: Array, scales: Array, values: Array) -> Array:
+    return (values - origin) * scales  # type: ignore[no-any-return]
+
+
+def feature_scales(sample: Sample) -> tuple[Array, Array]:
+    """Each feature's origin and 1 / spread. The scale is 0 for a constant or dependent feature."""
+    origin = local.middle(sample)
+    values = sample.values - origin
+    seen = ~np.isnan(values)
+    values = np.where(seen, values, 0)
+    # One mistyped value must not pass for the spread of its whole column.
+    bulk = np.sort(np.abs(values), axis=0)[int(0.98 * (sample.size - 1))]
+    bound = np.where(bulk > 0, 3 * bulk, np.inf)
+    spreads = _spreads(np.clip(values, -bound, bound), seen * sample.weights[:, None])
+    varies = spreads > 1e-14 * np.abs(origin)
+    scales = np.divide(1, spreads, out=np.zeros(len(origin)), where=varies)
+    complete = seen[:, varies].all(axis=1) & (np.abs(values) <= bound).all(axis=1)
+    if complete.sum() > 2 * varies.sum():  # with fewer rows, any feature follows from the others
+        scales[_dependent(values[complete] * scales)] = 0
+    return origin, scales
+
+
+def _spreads(values: Array, weights: Array) -> Array:
+    weights = weights / np.maximum(weights.sum(axis=0), 1e-300)
+    deviations = values - (weights * values).sum(axis=0)
+    return np.sqrt((weights * deviations**2).sum(axis=0))  # type: ignore[no-any-return]
+
+
+def _dependent(values: Array) -> list[int]:
+    left = np.atleast_2d(np.cov(values, rowvar=False))
+    variances, dependent = left.diagonal().copy(), []
+    for f in np.flatnonzero(variances > 0):
+        if left[f, f] < _DEPENDENT * variances[f]:
+            dependent.append(int(f))
+        else:
+            left -= np.outer(left[f], left[f] / left[f, f])
+    return dependent

@@ -1,0 +1,107 @@
+"""Particle-swarm FCM (Wang 2018). A particle is a set of centres, and its fitness the objective."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dfcm.algorithms.refine import piece_sums, placed, step
+from dfcm.arrays import Array
+from dfcm.engine import Block, Rows
+from dfcm.engine.block import is_sparse
+from dfcm.engine.sample import Sample
+from dfcm.kernels.blocks import Model
+
+_ATTRACTION = 2.0
+_THRESHOLD, _PATIENCE = 1e-3, 10
+
+
+class Variant(NamedTuple):
+    iterations: int
+    ring: bool  # a third attraction, to the best of a growing neighbourhood
+    stepping: bool  # centres follow from the memberships in each iteration
+    fitted_to_data: bool  # the start and the speed limit follow each feature's range
+
+
+VARIANTS = {"basic": Variant(500, False, False, False), "improved": Variant(100, True, True, True)}
+
+
+class Flight(NamedTuple):
+    best: Model
+    objectives: list[float]  # the swarm's best after each iteration
+    converged: bool
+
+
+def bounding_box(sample: Sample) -> tuple[Array, Array]:
+    if is_sparse(sample.values):
+        low, high = (np.ravel(f(axis=0).toarray()) for f in (sample.values.min, sample.values.max))
+    else:
+        low, high = np.fmin.reduce(sample.values), np.fmax.reduce(sample.values)
+    return np.nan_to_num(low).astype(float), np.nan_to_num(high).astype(float)
+
+
+def paper_start(
+    variant: Variant, box: tuple[Array, Array], n: int, c: int, rng: np.random.Generator
+) -> Array:
+    low, high = box if variant.fitted_to_data else (0.0, 1.0)
+    return rng.uniform(low, high, (n, c, len(box[0])))
+
+
+def fly(
+    rows: Rows,
+    like: Model,
+    positions: Array,
+    variant: Variant,
+    box: tuple[Array, Array],
+    rng: np.random.Generator,
+) -> Flight:
+    """Search from `positions` (particles x clusters x features) until the best stops improving."""
+    n, last = len(positions), variant.iterations
+    limit = speed_limit(variant, box)
+    velocities = np.zeros_like(positions)
+    own_best, own_fitness = positions.copy(), np.full(n, np.inf)
+    history: list[float] = []
+    for t in range(last):
+        models = [placed(like, position) for position in positions]
+        sums = rows.sum(partial(_swarm_sums, models))  # one pass scores the whole swarm
+        for k, model in enumerate(models):
+            fitness, stepped = step(model, sums[k])
+            if fitness < own_fitness[k]:
+                own_best[k], own_fitness[k] = model.centers, fitness
+            positions[k] = stepped.centers if variant.stepping else model.centers
+        history.append(float(own_fitness.min()))
+        stalled = t >= _PATIENCE and history[-1] >= history[-1 - _PATIENCE] * (1 - _THRESHOLD)
+        if stalled:
+            break
+        guides = [own_best, own_best[own_fitness.argmin()]]
+        if variant.ring:
+            guides.append(own_best[ring_best(own_fitness, ring_radius(n, t, last))])
+        velocities *= inertia(t, last)
+        for guide in guides:
+            velocities += _ATTRACTION * rng.random(positions.shape) * (guide - positions)
+        positions += np.clip(velocities, -limit, limit, out=velocities)
+    return Flight(placed(like, own_best[own_fitness.argmin()]), history, stalled)
+
+
+def speed_limit(variant: Variant, box: tuple[Array, Array]) -> Array | float:
+    return 0.15 * (box[1] - box[0]) if variant.fitted_to_data else 1.0
+
+
+def inertia(t: int, last: int) -> float:
+    return 0.9 - 0.5 * t / last
+
+
+def ring_radius(n_particles: int, t: int, last: int) -> int:
+    """Grows from the particle alone to the whole swarm."""
+    return int((n_particles / 2 + 1) * t / last)
+
+
+def ring_best(fitness: Array, radius: int) -> Array:
+    """For each particle, the fittest within `radius` places on the ring."""
+    each = np.arange(len(fitness))
+    neighbors = (each[:, None] + np.arange(-radius, radius + 1)) % len(fitness)
+    return neighbors[each, fitness[neighbors].argmin(axis=1)]  # type: ignore[no-any-return]
+
+
+def _swarm_sums(models: list[Model], piece: Block) -> Array:
+    return np.array([piece_sums(model, piece) for model in models])
