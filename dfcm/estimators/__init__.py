@@ -1,0 +1,1 @@
+"""scikit-learn's contract: checks and fitted attributes. The mathematics is in `algorithms`."""

@@ -1,0 +1,257 @@
+"""What the three estimators share: everything but their start."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from dfcm.algorithms import predict
+from dfcm.algorithms.refine import Progress, refine, reordered
+from dfcm.arrays import Array
+from dfcm.engine import Rows, is_lazy, open_rows
+from dfcm.estimators import checks, storage
+from dfcm.estimators.checkpoint import Checkpoint, State
+from dfcm.kernels.blocks import Model
+from dfcm.kernels.euclidean import Euclidean
+from dfcm.notes import ClusteringWarning
+from dfcm.preprocessing import Preprocessing
+
+
+class FuzzyClusterer(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    ClusterMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+    ABC,
+):
+    """A start, then distributed FCM on all rows."""
+
+    n_clusters: Any
+    init: Any
+    n_subsets: int | str
+    subset_size: int | str | None
+    max_iter: int
+    tol: float
+    checkpoint: str | os.PathLike[str] | None
+    verbose: bool
+    random_state: Any
+
+    @abstractmethod
+    def _start(self, rows: Rows, rng: np.random.Generator) -> State:
+        """The models to refine."""
+
+    def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[str]:
+        """Warnings about the finished model."""
+        return []
+
+    def _check_parameters(self) -> None:
+        checks.counts(self.n_clusters)
+        checks.integer("n_subsets", self.n_subsets, 1, 64, words=["auto"])
+        checks.integer("subset_size", self.subset_size, 1, words=["auto", None])
+        checks.integer("max_iter", self.max_iter, 1)
+        checks.number("tol", self.tol, 0)
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise ValueError(f"checkpoint must be a path or None; got {self.checkpoint!r}.")
+
+    def _passes(self) -> int:
+        return self.max_iter
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix, or Dask array or frame, of shape (n_rows, n_features)
+            NaN, masked cells and `pd.NA` are gaps.
+        y : ignored
+        sample_weight : array of shape (n_rows,), optional
+            A weight of 2 counts a row twice, and 0 leaves it out.
+        """
+        self._check_parameters()
+        seed = checks.seed(self.random_state)
+        self.__dict__.pop("_model", None)  # a refit that fails must not leave half of each fit
+        X = checks.data(self, X, reset=True)
+        with (
+            self._progress_bar() as show,
+            checks.naming_columns(self),
+            open_rows(X, sample_weight) as rows,
+        ):
+            checkpoint = self._checkpoint(rows, seed)
+            state = checkpoint and checkpoint.resume()
+            state = state or self._start(rows, np.random.default_rng(seed))
+            rows = rows.seen(excluded=state.strays) if len(state.strays) else rows
+            self._refine(rows, state, checkpoint, show)
+            self._finish(rows, state, seed, keep_labels=not is_lazy(X))
+        if is_lazy(X):
+            self.labels_ = predict.predict(X, self._model, None, "cluster")
+        for note in self.warnings_:
+            warnings.warn(note, ClusteringWarning, stacklevel=2)
+        if not self.converged_ and self.tol > 0 and self.n_iter_:
+            self.warnings_.append(
+                f"The centres were still moving after max_iter={self.max_iter} passes. Raise "
+                f"max_iter, or accept a looser result with a tol above {self.tol:g}."
+            )
+            warnings.warn(self.warnings_[-1], ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _checkpoint(self, rows: Rows, seed: int) -> Checkpoint | None:
+        if self.checkpoint is None:
+            return None
+        settings = storage.parameters(self) | {"estimator": type(self).__name__, "verbose": None}
+        settings["random_state"] = None if self.random_state is None else seed
+        return Checkpoint(self.checkpoint, settings, rows)
+
+    def _refine(
+        self,
+        rows: Rows,
+        state: State,
+        checkpoint: Checkpoint | None,
+        show: Callable[[Progress], None],
+    ) -> None:
+        if checkpoint:
+            checkpoint.save(state)
+        for k, run in enumerate(state.runs):
+
+            def on_pass(progress: Progress, k: int = k) -> None:
+                state.runs[k] = progress
+                if checkpoint:
+                    checkpoint.save(state)
+                show(progress)
+
+            refine(rows, run, self._passes(), self.tol * state.spread, on_pass)
+
+    def _finish(self, rows: Rows, state: State, seed: int, keep_labels: bool) -> None:
+        results = []
+        for run in state.runs:
+            model = reordered(run.model) if isinstance(self.init, str) else run.model
+            results.append((*predict.tally(rows, model, keep_labels), model, run))
+        objective, sizes, labels, model, run = min(results, key=lambda result: result[0])
+        self.warnings_ = [*state.notes, *self._diagnose(rows, state, model, seed)]
+        self.labels_, self.cluster_sizes_, self.stray_rows_ = labels, sizes, state.strays
+        self.objective_, self.n_iter_, self.converged_ = (
+            objective,
+            len(run.objectives),
+            run.converged,
+        )
+        self.objective_history_ = np.array([*run.objectives, objective][1:])
+        self.count_scores_ = None
+        self.__dict__.update(state.attributes)
+        self._adopt(model, None)
+
+    def _adopt(self, model: Model, preprocessing: Preprocessing | None) -> None:
+        self._model, self.preprocessing_ = model, preprocessing
+        self.cluster_centers_, self.m_ = model.centers, model.m
+        self.n_clusters_ = self._n_features_out = len(model.centers)
+        if isinstance(model, Euclidean):
+            self.noise_ = (model.noise if model.cosine else model.noise**0.5) or None
+        else:
+            self.covariances_ = model.covariances
+
+    @contextmanager
+    def _progress_bar(self) -> Iterator[Callable[[Progress], None]]:
+        if not self.verbose:
+            yield lambda progress: None
+            return
+
+        from tqdm import tqdm
+
+        with tqdm(desc="Finding a start", unit=" passes") as bar:
+
+            def show(progress: Progress) -> None:
+                bar.set_description("Refining", refresh=False)
+                bar.set_postfix(objective=f"{progress.objectives[-1]:.8g}", refresh=False)
+                bar.update()
+
+            yield show
+
+    def predict(self, X: Any) -> Any:
+        """Each row's cluster: -1 for a row with no usable value, or one that is mostly noise."""
+        return self._predict(X, "cluster")
+
+    def predict_proba(self, X: Any) -> Any:
+        """Memberships, rows x clusters. They sum to one, less the share of any noise cluster."""
+        return self._predict(X, "membership")
+
+    def transform(self, X: Any) -> Any:
+        """Distances to the centres, rows x clusters."""
+        return self._predict(X, "distance")
+
+    def assign(self, X: Any) -> tuple[Array, Array]:
+        """`predict` and `predict_proba` in one go, for rows in memory and on the calling thread."""
+        X = self._checked(X, names=False)
+        if is_lazy(X):
+            raise ValueError("assign takes rows in memory; for Dask input use predict_proba.")
+        outputs: Any = "cluster", "membership"
+        with checks.naming_columns(self):
+            labels, memberships = predict.evaluate(
+                X, self._model, self._transform(), outputs, False
+            )
+        return labels, memberships
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the objective. Scores compare only at equal m and count."""
+        with self._rows(X, sample_weight) as rows:
+            return -predict.tally(rows, self._model, keep_labels=False)[0]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `dfcm.load`."""
+        check_is_fitted(self)
+        storage.save(self, path)
+
+    def _predict(self, X: Any, output: Any) -> Any:
+        X = self._checked(X)
+        with checks.naming_columns(self):
+            return predict.predict(X, self._model, self._transform(), output)
+
+    @contextmanager
+    def _rows(self, X: Any, sample_weight: Any, names: bool = True) -> Iterator[Rows]:
+        """New rows, as the fit saw its own."""
+        X = self._checked(X, names)
+        with checks.naming_columns(self), open_rows(X, sample_weight) as rows:
+            yield rows.seen(transform=self._transform())
+
+    def _checked(self, X: Any, names: bool = True) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return checks.data(self, X, reset=False, names=names)
+
+    def _transform(self) -> Callable[[Array], Array] | None:
+        return None if self.preprocessing_ is None else self.preprocessing_.apply
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if is_lazy(state.get("labels_")):  # their graph holds the training data
+            del state["labels_"]
+        return state
+
+
+def stray_notes(strays: Array, more: bool) -> list[str]:
+    if not len(strays):
+        return []
+    listed = ", ".join(map(str, strays[:20])) + (", ..." if len(strays) > 20 else "")
+    subject = f"row {listed} lies" if len(strays) == 1 else f"each of the rows {listed} lies"
+    note = (
+        f"Counting from 0, {subject} so far from all others that it would have taken a centre for "
+        "itself. It was left out of the fit (see stray_rows_); check it for a typo."
+    )
+    return [note + ' More such rows remain: noise="auto" suits many outliers.' * more]

@@ -1,0 +1,136 @@
+"""Checking parameters and data, with errors that give the rule and the value."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import psutil
+from sklearn.utils.validation import check_array, check_random_state, validate_data
+
+from dfcm.engine import is_lazy
+from dfcm.kernels.blocks import InfiniteValue
+
+MOST_CLUSTERS = 10_000
+
+
+def number(
+    name: str, value: Any, least: float, *, above: bool = False, words: Collection[Any] = ()
+) -> None:
+    finite = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    valid = finite and (value > least if above else value >= least)
+    _require(name, value, valid, f"a number {'above' if above else 'of at least'} {least}", words)
+
+
+def integer(
+    name: str, value: Any, least: int, most: float = math.inf, *, words: Collection[Any] = ()
+) -> None:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+    _require(name, value, whole and least <= int(value) <= most, f"an integer {bounds}", words)
+
+
+def option(name: str, value: Any, words: Collection[Any]) -> None:
+    _require(name, value, False, None, words)
+
+
+def _require(name: str, value: Any, valid: bool, rule: str | None, words: Collection[Any]) -> None:
+    if not valid and not (isinstance(value, str | bool | np.bool_ | None) and value in words):
+        allowed = " or ".join(filter(None, [rule, *map(repr, words)]))
+        raise ValueError(f"{name} must be {allowed}; got {value!r}.")
+
+
+def counts(n_clusters: Any) -> int | list[int] | None:
+    """One count, the counts to choose from, or None for "auto"."""
+    if isinstance(n_clusters, str) or not isinstance(n_clusters, Sequence | np.ndarray):
+        integer("n_clusters", n_clusters, 1, MOST_CLUSTERS, words=["auto"])
+        return None if isinstance(n_clusters, str) else int(n_clusters)
+    if not len(n_clusters):
+        raise ValueError(f"n_clusters must hold at least one count; got {n_clusters!r}.")
+    for c in n_clusters:
+        integer("Each count in n_clusters", c, 2, MOST_CLUSTERS)
+    return sorted({int(c) for c in n_clusters})
+
+
+def initial_centers(init: Any, n_clusters: Any, n_features: int) -> Any:
+    centers = check_array(init, dtype=np.float64, ensure_2d=False, input_name="init")
+    if centers.shape != (n_clusters, n_features):
+        raise ValueError(
+            f"init must have the shape (n_clusters, n_features) = ({n_clusters!r}, {n_features}); "
+            f"got {centers.shape}."
+        )
+    return centers
+
+
+def room(what: str, n_values: int) -> None:
+    """Refuse at once a model that, with its working copies, could not fit in memory."""
+    needed, limit = 80 * n_values, psutil.virtual_memory().total if n_values > 1e6 else math.inf
+    if needed > limit:
+        raise ValueError(
+            f"{what} would need about {needed / 1e9:,.0f} GB; the limit is this machine's "
+            f"{limit / 1e9:,.0f} GB. Use fewer features or clusters."
+        )
+
+
+def seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    integer("random_state", random_state, 0)
+    return int(random_state)
+
+
+def data(estimator: Any, X: Any, *, reset: bool, names: bool = True) -> Any:
+    """X in a form that the engine takes, without computing or copying what is already in one."""
+    stand_in = X
+    if is_lazy(X) and hasattr(X, "columns"):
+        stand_in = X._meta
+    elif is_lazy(X):
+        if X.ndim != 2 or not X.shape[1] > 0 or X.dtype.kind not in "fiub":
+            raise ValueError(
+                "X must hold real numbers in 2 dimensions, with a known number of columns; got a "
+                f"Dask collection of {X.ndim} dimensions and dtype {X.dtype}."
+            )
+        stand_in = np.empty((0, X.shape[1]))
+    elif not _is_ready(X):
+        sparse = "csr" if estimator.__sklearn_tags__().input_tags.sparse else False
+        X = check_array(X, accept_sparse=sparse, ensure_all_finite=False, estimator=estimator)
+        stand_in = stand_in if hasattr(stand_in, "columns") else X
+    if not reset and not names and not hasattr(stand_in, "columns"):
+        return X  # the kernels check the width
+    if reset or hasattr(estimator, "feature_names_in_") or type(stand_in) is not np.ndarray:
+        validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
+    elif stand_in.shape[1] != estimator.n_features_in_:  # the call takes longer than one prediction
+        validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
+    if hasattr(stand_in, "iloc"):
+        _numeric_columns(stand_in)
+    return X
+
+
+def _is_ready(X: Any) -> bool:
+    plain = isinstance(X, np.ndarray) and not isinstance(X, np.matrix) and X.dtype.kind in "fiub"
+    return (plain or hasattr(X, "iloc")) and X.ndim == 2 and 0 not in X.shape
+
+
+def _numeric_columns(frame: Any) -> None:
+    for position, (name, dtype) in enumerate(frame.dtypes.items()):
+        if dtype.kind in "fiub":
+            continue
+        try:
+            if not isinstance(dtype, np.dtype) or dtype.kind != "O":
+                raise TypeError(dtype)
+            frame.iloc[:, position].dropna().astype(float)
+        except (TypeError, ValueError):
+            raise ValueError(f"X must hold numbers only; column {name!r} is {dtype}.") from None
+
+
+@contextmanager
+def naming_columns(estimator: Any) -> Iterator[None]:
+    try:
+        yield
+    except InfiniteValue as error:
+        names = getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
+        raise ValueError(error.naming(names[error.column])) from None
