@@ -45,7 +45,9 @@ def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[tuple[in
     lines = io.StringIO(text, newline="").readlines()
     if delimiter == WHITESPACE:
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    padded = delimiter == WHITESPACE or bool(re.search(f'(?m)(^|{re.escape(delimiter)}) +"', text))
+    mark = re.escape(delimiter)
+    spaced_quote = re.search(rf'(?m)(^|{mark}) +"[^"{mark}\r\n]', text)
+    padded = delimiter == WHITESPACE or spaced_quote is not None
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded)
     start = 0
     for cells in reader:

@@ -12,18 +12,18 @@ from dfcm.arrays import Array
 from dfcm.io.cells import ANY_NUMBER
 
 _FORMULA = r"^(?:\s*[-=+@]|[\t\r])"
-_HARMLESS = rf"^\s*(?:-+|{ANY_NUMBER.pattern.replace('^', '').replace('?$', '?')})\s*$"
-_THREE_DIGITS = np.array([list(b"%03d" % number) for number in range(1000)], np.uint8)
+_HARMLESS = f"^-+$|{ANY_NUMBER.pattern}"
+_THOUSANDTHS = np.array([b"%.3f" % (number / 1000) for number in range(1001)])
+_REST = np.array([b"%03d," % number for number in range(1000)])
 
 
 def escape(cells: pa.Array) -> pa.Array:
     """Quote cells that need it, and put ' before any that a spreadsheet would run as a formula."""
     text = _bytes(cells).to_pybytes()
-    if any(sign in text for sign in b"=+-@\t\r"):
-        signed = pc.match_substring_regex(cells, _FORMULA) if _has_words(cells) else None
-        if signed is not None and pc.any(signed).as_py():
-            formula = pc.and_not(signed, pc.match_substring_regex(cells, _HARMLESS))
-            cells = pc.if_else(formula, _join("'", cells), cells)
+    if any(sign in text for sign in b"=+-@\t\r") and _has_words(cells):
+        signed = pc.match_substring_regex(cells, _FORMULA)
+        harmless = pc.match_substring_regex(pc.utf8_trim_whitespace(cells), _HARMLESS)
+        cells = pc.if_else(pc.and_not(signed, harmless), _join("'", cells), cells)
     if any(sign in text for sign in b'",;\t\r\n'):
         quoted = _join('"', pc.replace_substring(cells, '"', '""'), '"')
         cells = pc.if_else(pc.match_substring_regex(cells, '[",;\t\r\n]'), quoted, cells)
@@ -54,14 +54,13 @@ def csv_rows(columns: Sequence[pa.Array], labels: Array, memberships: Array) -> 
 
 def _six_decimals(shares: Array) -> pa.Array:
     """Numbers in [0, 1] have a fixed width, so their digits are looked up instead of formatted."""
-    millionths = np.rint(np.nan_to_num(shares) * 1e6).astype(np.int32)
-    text = np.empty((*shares.shape, 9), np.uint8)
-    text[...] = list(b"0.000000,")
-    text[..., 0] += millionths == 1_000_000
-    text[..., 2:5] = _THREE_DIGITS.take(millionths // 1000 % 1000, axis=0)
-    text[..., 5:8] = _THREE_DIGITS.take(millionths % 1000, axis=0)
-    text[:, -1, -1] = ord("\n")
-    line = pa.binary(9 * shares.shape[1])
+    millionths = np.rint(np.fmax(shares, 0, dtype=float, order="C") * 1e6).astype(np.int32)
+    high, low = np.divmod(millionths, 1000)
+    text = np.empty(shares.shape, [("high", _THOUSANDTHS.dtype), ("low", _REST.dtype)])
+    text["high"], text["low"] = _THOUSANDTHS.take(high), _REST.take(low)
+    text = text.view(np.uint8)
+    text[:, -1] = ord("\n")
+    line = pa.binary(text.shape[1])
     return pa.Array.from_buffers(line, len(text), [None, pa.py_buffer(text)]).cast(pa.string())
 
 

@@ -63,7 +63,7 @@ def _unseen(who: str, path: object) -> OSError:
 def _on_threads(function: Callable[[Any], T], parts: Sequence[Any]) -> Generator[T]:
     pool = ThreadPoolExecutor(thread_count())
     try:
-        for future in _ahead(partial(pool.submit, function), parts, thread_count):
+        for future in _ahead(lambda part: pool.submit(function, part), parts, thread_count):
             yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,0 +1,145 @@
+"""fit, predict and demo: each joins reading, an estimator and writing."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+import dfcm
+from dfcm import io
+from dfcm.cli.parser import METHODS, MODEL_FLAGS, build_parser
+from dfcm.cli.summary import summarize
+from dfcm.deploy import connect
+from dfcm.io.dataset import memory_to_keep
+from dfcm.io.folder import OutputFolder, output_folder
+from dfcm.io.formats import find_files, size_on_disk
+
+_FIT_RESULTS = ("centers.csv", "model.json", "report.html")
+_READING = (
+    "columns",
+    "exclude",
+    "mask",
+    "na",
+    "header",
+    "delimiter",
+    "decimal",
+    "encoding",
+    "sheet",
+)
+
+
+def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
+    model = _estimator(args)
+    start = [Path(model.init)] if isinstance(model.init, str) and "." in model.init else []
+    if not start:
+        model._check_parameters()  # before a long read, not after it
+    own = [*_FIT_RESULTS, *filter(None, [picture])]
+    with _opened(args, own, start, **reading) as (data, folder):
+        preprocessing = io.prepare(data, args.scale, args.log)
+        if start:
+            centers = io.read(start[0], columns=data.features).to_numpy(preprocessing)
+            model.set_params(init=centers, n_clusters=args.clusters or len(centers))
+        with warnings.catch_warnings():  # they are printed with the summary, from warnings_
+            warnings.simplefilter("ignore", dfcm.ClusteringWarning)
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            model.set_params(checkpoint=folder.checkpoint).fit(data.to_array(preprocessing))
+        model.set_params(checkpoint=None, verbose=False)
+        model.preprocessing_ = preprocessing
+        model.feature_names_in_ = np.array(data.features, dtype=object)
+        if len(model.stray_rows_):
+            places = "; ".join(map(data.locate, model.stray_rows_[:5]))
+            data.warnings.append(f"Set aside as stray: {places}.")
+
+        written = io.write_memberships(data, model, folder.drafts)
+        io.write_centers(data, model, folder.drafts / "centers.csv")
+        model.save(folder.drafts / "model.json")
+        _write_report(args, data, model, written, folder.drafts / "report.html")
+        if picture:
+            dfcm.plot.segmentation(written.image, written.original).savefig(folder.drafts / picture)
+        results = [*data.source.results, *own]
+        folder.publish(results, retire_others=True)
+        folder.checkpoint.unlink(missing_ok=True)
+    summarize(args, data, model, written, results)
+
+
+def predict(args: Namespace) -> None:
+    path = args.model / "model.json" if args.model.is_dir() else args.model
+    model = dfcm.load(path)
+    with _opened(args, [], [path], model=model) as (data, folder):
+        written = io.write_memberships(data, model, folder.drafts)
+        folder.publish(data.source.results, retire_others=False)
+    summarize(args, data, model, written, data.source.results)
+
+
+def demo(args: Namespace) -> None:
+    photograph = resources.files("sklearn.datasets.images") / "china.jpg"
+    print("Segmenting a photograph into 6 colours on two local workers", file=sys.stderr)
+    words = ["fit", str(photograph), "-c6", "-m2", "--cluster=local", f"--out={args.out}"]
+    fit_args = build_parser().parse_args(words + ["--json"] * args.json)
+    fit(fit_args, picture="segmentation.png", part_bytes=1 << 20)
+
+
+def _estimator(args: Namespace) -> Any:
+    model = getattr(dfcm, METHODS[args.method])(
+        n_clusters="auto" if args.clusters is None else args.clusters,
+        random_state=args.seed,
+        verbose=sys.stderr.isatty(),
+    )
+    given = {name: value for name, value in vars(args).items() if name in MODEL_FLAGS}
+    for name in given.keys() - model.get_params().keys():
+        raise ValueError(f"--{name.replace('_', '-')} is no option of --method {args.method}")
+    return model.set_params(**given)
+
+
+@contextmanager
+def _opened(
+    args: Namespace, results: Sequence[str], inputs: Sequence[Path], **reading: Any
+) -> Iterator[tuple[io.Dataset, OutputFolder]]:
+    """The data, read where it will be computed on, and a folder that is safe to write to."""
+    files = find_files(args.data)
+    reading |= {name: getattr(args, name) for name in _READING}
+    reading["skip_rows"] = tuple(line for span in args.skip_rows for line in span)
+    with output_folder(args.out, [*files, *inputs, *filter(None, [args.mask])]) as folder:
+        folder.check(results)
+        with _cluster(args, files):
+            data = io.read(args.data, scratch=folder.drafts, verbose=sys.stderr.isatty(), **reading)
+            folder.check(data.source.results)
+            yield data, folder
+
+
+def _cluster(args: Namespace, files: Sequence[Path]) -> Any:
+    cluster = args.cluster
+    if not (cluster or args.scheduler):
+        # Threads are faster until the rows must be read again on every pass.
+        if args.jobs is None and size_on_disk(files) < memory_to_keep():
+            return nullcontext()
+        cluster = "local"
+    jobs = 2 if args.jobs is None else args.jobs
+    return connect(scheduler=args.scheduler, cluster=cluster, jobs=jobs)
+
+
+def _write_report(
+    args: Namespace, data: io.Dataset, model: Any, written: io.Written, path: Path
+) -> None:
+    from dfcm.report import render
+
+    page = render(
+        model,
+        written.sample,
+        title=Path(args.data).name,
+        n_rows=data.n_rows - written.n_empty,
+        notes=[*data.notes, *written.notes],
+        warnings=data.warnings,
+        image=written.image,
+        original=written.original,
+    )
+    path.write_text(page, encoding="utf-8", errors="replace")

@@ -1,0 +1,163 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import re
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from dfcm import __version__
+from dfcm.deploy import CLUSTERS
+from dfcm.preprocessing import SCALES
+
+METHODS = {"fcm": "FuzzyCMeans", "pso": "PSOFuzzyCMeans", "km-fcm": "KMFCM"}
+_DATA = "a table (or a folder or quoted glob of tables), an array or an image"
+
+
+def _number_or(kind: Callable[[str], float], **words: object) -> Callable[[str], object]:
+    def parse(text: str) -> object:
+        try:
+            return words[text] if text in words else kind(text)
+        except ValueError:
+            number = "a whole number" if kind is int else "a number"
+            raise ArgumentTypeError(f"give {' or '.join([number, *words])}; got {text!r}") from None
+
+    return parse
+
+
+def _span(text: str) -> range:
+    match = re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", text)
+    span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
+    if not span or span.start < 1:
+        raise ArgumentTypeError(f"give a number from 1 or a range such as 2-10; got {text!r}")
+    return span
+
+
+def _count(text: str) -> object:
+    return _span(text) if "-" in text[1:] else _number_or(int, auto="auto")(text)
+
+
+# Each flag sets the estimator's parameter of the same name, and only when it is given.
+MODEL_FLAGS: dict[str, dict[str, Any]] = {
+    "m": {"type": _number_or(float, auto="auto"), "help": "the fuzzifier: above 1, or auto"},
+    "init": {"help": "the start: a method's name, or a table of centres such as centers.csv"},
+    "metric": {"help": "euclidean or cosine"},
+    "noise": {
+        "type": _number_or(float, auto="auto"),
+        "metavar": "DISTANCE",
+        "help": "add a noise cluster at this distance after scaling, or auto",
+    },
+    "n_subsets": {"type": _number_or(int, auto="auto"), "metavar": "N", "help": "for the start"},
+    "subset_size": {
+        "type": _number_or(int, auto="auto", all=None),
+        "metavar": "ROWS",
+        "help": "rows in each subset; all covers every row",
+    },
+    "max_iter": {"type": int, "metavar": "N", "help": "most passes over the rows"},
+    "tol": {"type": float, "help": "stop when no centre moves more than this share of the spread"},
+    "variant": {"help": "pso: improved or basic"},
+    "n_particles": {"type": int, "metavar": "N", "help": "pso: size of the swarm"},
+    "swarm_iter": {"type": int, "metavar": "N", "help": "pso: steps of the swarm"},
+    "search": {"help": "pso: search on subsets or on all rows"},
+    "refine": {"action": BooleanOptionalAction, "help": "pso: refine the swarm's best with FCM"},
+    "distance": {"help": "km-fcm: gustafson-kessel or log-determinant"},
+    "criterion": {"help": "km-fcm: information or gd, to choose the count"},
+}
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"dfcm: error: {message} (see {self.prog} --help)\n")
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(prog="dfcm", description="Fuzzy c-means clustering of tables and images.")
+    parser.add_argument("--version", action="version", version=f"dfcm {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str, usage: str, out: str | None = None) -> ArgumentParser:
+        sub = commands.add_parser(
+            name, help=summary, description=summary, usage=f"dfcm {name} {usage} [options]"
+        )
+        where = "the folder for the results" + (f" (default: {out})" if out else "")
+        sub.add_argument(
+            "-o", "--out", type=Path, default=out, required=not out, metavar="DIR", help=where
+        )
+        sub.add_argument("--json", action="store_true", help="print the summary as one JSON object")
+        sub.add_argument("--traceback", action="store_true", help="show where an error arose")
+        return sub
+
+    fit = command("fit", "Cluster a file; write memberships, a model and a report.", "DATA -o DIR")
+    fit.add_argument("data", metavar="DATA", help=_DATA)
+    _add_model(fit)
+    _add_features(fit, fitting=True)
+
+    predict = command("predict", "Give new rows their memberships.", "MODEL DATA -o DIR")
+    predict.add_argument("model", metavar="MODEL", type=Path, help="model.json, or its folder")
+    predict.add_argument("data", metavar="DATA", help=_DATA)
+    _add_features(predict, fitting=False)
+
+    for sub in fit, predict:
+        _add_reading(sub)
+        _add_cluster(sub)
+    command("demo", "Segment a photograph on a local cluster.", "[-o DIR]", out="dfcm-demo")
+    return parser
+
+
+def _add_model(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add(
+        *("-c", "--clusters"),
+        type=_count,
+        metavar="N",
+        help="a number, a range to choose from such as 2-10, or auto (default)",
+    )
+    add("--method", choices=METHODS, default="fcm", help="pso: swarm search; km-fcm: ellipsoids")
+    add("--seed", type=int, default=0, metavar="N", help="of the random start (default: 0)")
+    for name, settings in MODEL_FLAGS.items():
+        flags = ("-m", "--m") if name == "m" else (f"--{name.replace('_', '-')}",)
+        add(*flags, default=SUPPRESS, **settings)
+
+
+def _add_features(parser: ArgumentParser, *, fitting: bool) -> None:
+    add = parser.add_argument_group("features").add_argument
+    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
+    add("--columns", **names, help="use these columns, by name or by number from 1")
+    add("--exclude", **names, help="leave out these columns")
+    add(
+        "--mask", type=Path, metavar="FILE", help="an image that is zero at the pixels to leave out"
+    )
+    if fitting:
+        add(
+            "--scale",
+            choices=SCALES,
+            help="default: standard for tables, else none; rows suits expression profiles",
+        )
+        add("--log", action="store_true", help="take log(1 + x) first, for skewed amounts")
+
+
+def _add_reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("reading").add_argument
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    add(
+        "--skip-rows",
+        **several,
+        type=_span,
+        metavar="LINE",
+        help="drop these lines, numbered from 1 as in an editor: 2 is the line below the header",
+    )
+    add("--na", **several, metavar="WORD", help="further words or numbers that mean a gap")
+    add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
+    add("--delimiter", metavar="CHAR", help="one character, tab or whitespace")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+
+
+def _add_cluster(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("where to compute (default: on this machine)").add_argument
+    add("--scheduler", metavar="ADDRESS", help="join a Dask cluster, by address or scheduler file")
+    add("--cluster", choices=CLUSTERS, metavar="KIND", help=f"start one: {', '.join(CLUSTERS)}")
+    add("--jobs", type=int, metavar="N", help="its worker processes or jobs (default: 2)")

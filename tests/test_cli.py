@@ -1,0 +1,201 @@
+import errno
+import gzip
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import dfcm
+from dfcm.cli import main
+from dfcm.cli.parser import METHODS, MODEL_FLAGS
+
+CENTERS = np.array([[10, 1000], [10, 9000], [90, 5000]])
+GROUPS = np.repeat([0, 1, 2], 40)
+X = CENTERS[GROUPS] + np.random.default_rng(0).normal(size=(120, 2)) * [4, 400]
+FRAME = pd.DataFrame({"id": [f"{i:04d}" for i in range(120)], "age": X[:, 0], "spend": X[:, 1]})
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("t.csv", index=False)
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """Drawing the report takes longer than all the rest."""
+    monkeypatch.setattr("dfcm.report.render", lambda *args, **kwargs: "report")
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command):
+        assert main([*command.split(), "--json"]) == 0, capsys.readouterr().err
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.fixture
+def refused(capsys):
+    def refused(command):
+        assert main(command.split()) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return refused
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_fit_writes_results_in_the_users_terms(capsys):
+    assert main(["fit", "t.csv", "-c", "3", "-o", "out"]) == 0
+    said = capsys.readouterr().out
+    assert "Features (2): age, spend." in said
+    assert "Left out (an identifier): id." in said
+
+    rows = pd.read_csv("out/memberships.csv", dtype={"id": str})
+    pd.testing.assert_frame_equal(rows[FRAME.columns], FRAME)
+    centers = pd.read_csv("out/centers.csv", index_col="cluster")
+    assert_allclose(centers.loc[rows["cluster"]], CENTERS[GROUPS], rtol=0.2)
+    assert_array_equal(
+        dfcm.load("out/model.json").predict(FRAME[["age", "spend"]]), rows["cluster"]
+    )
+    assert "an identifier" in Path("out/report.html").read_text(encoding="utf-8")
+    assert not Path("out/.dfcm/checkpoint").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "parameters"),
+    [
+        ("-c 2-5 -m 1.5 --noise 3 --subset-size all", {"noise": 3, "subset_size": None}),
+        ("-c 3 --method pso --variant basic --n-particles 5", {"n_particles": 5}),
+        ("--method km-fcm --init k-means++", {"init": "k-means++"}),
+    ],
+)
+def test_flags_reach_each_estimator(quick, run, flags, parameters):
+    summary = run(f"fit t.csv -o out {flags}")
+    assert (summary["n_rows"], summary["cluster_sizes"]) == (120, [40, 40, 40])
+    assert dfcm.load("out/model.json").get_params().items() >= parameters.items()
+
+
+@pytest.mark.parametrize("name", METHODS.values())
+def test_every_parameter_has_a_flag(name):
+    set_otherwise = {"n_clusters", "random_state", "checkpoint", "verbose"}
+    assert getattr(dfcm, name)().get_params().keys() <= MODEL_FLAGS.keys() | set_otherwise
+
+
+def test_a_table_of_centres_is_a_start_and_keeps_its_order(quick, run):
+    pd.DataFrame(CENTERS[::-1], columns=["age", "spend"]).to_csv("start.csv", index=False)
+    run("fit t.csv -o out --init start.csv")
+    assert_array_equal(pd.read_csv("out/memberships.csv")["cluster"], 2 - GROUPS)
+
+
+def test_predict_matches_columns_by_name_and_repeats_the_preprocessing(quick, run, refused):
+    run("fit t.csv -c 3 -o out --log")
+    FRAME[["spend", "id", "age"]][7:8].assign(extra=5).to_csv("new.csv", index=False)
+    run("predict out/model.json new.csv -o new")
+    fitted, new = (pd.read_csv(f"{name}/memberships.csv") for name in ("out", "new"))
+    assert_array_equal(new.loc[:, "cluster":], fitted.loc[7:7, "cluster":])
+    FRAME[["id", "age"]].to_csv("new.csv")
+    assert "no column 'spend'" in refused("predict out new.csv -o new")
+
+
+def test_a_mistyped_row_is_named_by_its_line(quick, run):
+    FRAME.assign(age=FRAME["age"].mask(FRAME.index == 50, 9000)).to_csv("t.csv", index=False)
+    summary = run("fit t.csv -c 3 -o out")
+    assert "--skip-rows 52" in summary["warnings"][0]
+    labels = pd.read_csv("out/memberships.csv")["cluster"].drop(50)
+    assert len({*zip(labels, GROUPS[labels.index], strict=True)}) == labels.nunique() == 3
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("fit absent.csv -c 3", "No such file: absent.csv"),
+        ("fit t.csv -c 1000000", "10,000"),
+        ("fit t.csv -c 3 -m 1", "m "),
+        ("fit t.csv -c 3 --variant basic", "--variant is no option of --method fcm"),
+        ("fit t.csv -c 3 --mask t.csv", "--mask is for images"),
+        ("predict t.csv t.csv", "t.csv"),
+    ],
+)
+def test_a_refusal_is_one_line_and_leaves_nothing(refused, command, cause):
+    assert cause in refused(f"{command} -o out")
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.parquet", "t.xlsx", "t.npy", "t.png", "t.tif"])
+@pytest.mark.parametrize("share", [0, 0.6])
+def test_an_empty_or_truncated_file_is_refused(refused, name, share):
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(40, 40), dtype=np.uint8))
+    {
+        "t.csv.gz": lambda name: Path(name).write_bytes(gzip.compress(FRAME.to_csv().encode())),
+        "t.parquet": FRAME.to_parquet,
+        "t.xlsx": FRAME.to_excel,
+        "t.npy": lambda name: np.save(name, X),
+    }.get(name, picture.save)(name)
+    whole = Path(name).read_bytes()
+    Path(name).write_bytes(whole[: int(share * len(whole))])
+    assert name in refused(f"fit {name} -c 3 -o out")
+
+
+@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
+def test_a_failed_run_leaves_earlier_results_whole(quick, run, monkeypatch, capsys, fault):
+    run("fit t.csv -c 3 -o out")
+    before = contents("out")
+
+    def fail(*args, **kwargs):
+        raise fault
+
+    monkeypatch.setattr("dfcm.report.render", fail)
+    assert main(["fit", "t.csv", "-c", "2", "-o", "out"]) != 0
+    assert len(capsys.readouterr().err.splitlines()) == 1
+    Path("out/.dfcm/checkpoint").unlink()
+    assert contents("out") == before
+
+
+def test_a_run_replaces_only_its_own_untouched_results(quick, run, refused):
+    run("fit t.csv -c 3 -o out")
+    assert "is an input" in refused("fit out/memberships.csv -c 2 -o out")
+
+    shutil.copytree("out", "copy", copy_function=shutil.copy)
+    FRAME.to_parquet("t.parquet")
+    assert run("fit t.parquet -c 2 -o copy")["n_clusters"] == 2
+    assert not Path("copy/memberships.csv").exists()
+
+    Path("out/centers.csv").write_text("my own notes")
+    before = contents("out")
+    assert "centers.csv is not as dfcm wrote it" in refused("fit t.csv -c 2 -o out")
+    assert contents("out") == before
+
+
+def test_names_cannot_steer_the_terminal(quick, capsys):
+    FRAME.rename(columns={"age": "\x1b[2Jage"}).to_csv("t.csv", index=False)
+    assert main(["fit", "t.csv", "-c", "3", "-o", "out"]) == 0
+    assert "\x1b" not in "".join(capsys.readouterr())
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "dfcm", "--help"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "dfcm.cli" in imported
+    assert not imported & {"dask", "matplotlib", "numba", "pandas", "pyarrow", "sklearn"}
+
+
+def test_the_demo_segments_a_photograph(quick, run):
+    assert run("demo")["n_rows"] == 427 * 640
+    with Image.open("dfcm-demo/labels.png") as labels:
+        assert np.unique(labels).tolist() == list(range(6))
+    with Image.open("dfcm-demo/segmentation.png") as picture:
+        assert picture.width > picture.height
