@@ -1,0 +1,172 @@
+"""What the clusters are, and how clear they are."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgb
+from matplotlib.ticker import PercentFormatter
+
+from dfcm.arrays import Array
+from dfcm.plot.evidence import Evidence
+from dfcm.plot.style import (
+    ACCENT,
+    FAINT,
+    FULL,
+    HALF,
+    INK,
+    MUTED,
+    Figure,
+    cluster_colors,
+    describe,
+    literal,
+    panels,
+    whole_numbers,
+)
+
+if TYPE_CHECKING:
+    from dfcm.estimators.base import FuzzyClusterer
+
+MOST_PANELS = 12
+_MOST_LINES = 80  # in one panel
+_MOST_NUMBERED = 100
+
+
+def sizes(model: FuzzyClusterer) -> Figure:
+    """The number of rows in each cluster, over all rows of the fit."""
+    c, counts = model.n_clusters_, model.cluster_sizes_
+    fig, (ax,) = panels(HALF, 2.5)
+    bars = ax.bar(range(c), counts, color=cluster_colors(c))
+    if c <= MOST_PANELS:
+        shares = [f"{share:.0%}" if share >= 0.01 else "<1%" for share in counts / counts.sum()]
+        ax.bar_label(bars, shares, color=INK, size=9, padding=2)
+    ax.margins(y=0.12)
+    ax.xaxis.set_major_locator(whole_numbers(MOST_PANELS + 2))
+    ax.yaxis.set_major_locator(whole_numbers(5))
+    ax.yaxis.set_major_formatter("{x:,.0f}")
+    ax.set_xlim(-0.7, c - 0.3)
+    describe(ax, "cluster", "rows")
+    return fig
+
+
+def projection(model: FuzzyClusterer, X: Any) -> Figure:
+    """The rows in their cluster's colour, greyer as their membership falls, and the centres.
+
+    Two features are drawn as they are, and more by their principal components. One feature is
+    drawn against the top membership.
+    """
+    seen = Evidence.of(model, X)
+    fig, (ax,) = panels(FULL, 5)
+    if model.n_features_in_ == 1:
+        rows = np.column_stack([seen.raw, seen.top])
+        centers = np.column_stack([seen.centers, np.full(len(seen.centers), 1.05)])
+        describe(ax, literal(seen.names[0], 60), "top membership")
+    elif model.n_features_in_ == 2 and not seen.own_units:
+        rows, centers = seen.raw, seen.centers
+        describe(ax, literal(seen.names[0], 60), literal(seen.names[1], 50))
+    else:
+        rows, centers, shares = seen.plane
+        describe(
+            ax, *(f"component {k + 1} ({s:.0%} of the variance)" for k, s in enumerate(shares))
+        )
+    if model.n_features_in_ <= 2 and seen.preprocessing.log and not seen.own_units:
+        ax.set_xscale("symlog", linthresh=1)
+        ax.set_yscale("symlog" if model.n_features_in_ == 2 else "linear")
+
+    area, noise = np.clip(9000 / len(rows), 7, 34), seen.labels < 0
+    colors = _faded(seen)[~noise]
+    ax.scatter(*rows[~noise].T, area, colors, linewidths=0, rasterized=len(rows) > 500)
+    if noise.any():
+        ax.scatter(*rows[noise].T, area, MUTED, marker="x", linewidths=0.7, label="in no cluster")
+        ax.legend(loc="upper right", fontsize=9)
+    _mark_centers(ax, centers)
+    return fig
+
+
+def _faded(seen: Evidence) -> Array:
+    """Full colour at a membership of 1, and grey at an even share."""
+    c = len(seen.centers)
+    strength = np.clip((c * seen.top - 1) / (c - 1), 0, 1) if c > 1 else seen.top
+    strength = 0.15 + 0.85 * strength[:, None]
+    return np.asarray(strength * cluster_colors(c)[seen.labels] + (1 - strength) * to_rgb(FAINT))
+
+
+def _mark_centers(ax: Axes, centers: Array) -> None:
+    c = len(centers)
+    area = 230 if c <= MOST_PANELS else 150 if c <= _MOST_NUMBERED else 12
+    ax.scatter(*centers.T, area, "white", edgecolors=cluster_colors(c), linewidths=1.8)
+    for k, (x, y) in enumerate(centers if c <= _MOST_NUMBERED else []):
+        size = 9 if c <= MOST_PANELS else 7
+        ax.text(x, y, str(k), color=INK, size=size, ha="center", va="center_baseline")
+
+
+def profiles(model: FuzzyClusterer, X: Any) -> Figure:
+    """Each centre across the features, over some of its rows. Many clusters give a heat map."""
+    seen = Evidence.of(model, X)
+    rows, centers = seen.profiles
+    (c, p), units = centers.shape, seen.own_units or "standard deviations\nfrom the mean"
+    if c > MOST_PANELS:
+        fig, (ax,) = panels(FULL, min(2.5 + 0.1 * c, 9))
+        reach = np.quantile(abs(centers), 0.99) or 1
+        cells = ax.imshow(centers, "RdBu_r", aspect="auto", vmin=-reach, vmax=reach)
+        fig.colorbar(cells, label=units.replace("\n", " "), aspect=40).outline.set_visible(False)
+        ax.yaxis.set_major_locator(whole_numbers(30))
+        describe(ax, y="cluster")
+        _name_features(ax, seen.names, 40)
+        return fig
+
+    columns = min(c, 3 if c in (5, 6, 9) or p > 12 else 4)
+    fig, axes = panels(FULL, 1.9, c, columns)
+    fig.set_figheight(fig.get_figheight() + 1)
+    low, high = np.nanquantile(rows, [0.002, 0.998])
+    low, high = min(low, centers.min()), max(high, centers.max())
+    margin = 0.08 * (high - low) or 1
+    for k, (ax, color) in enumerate(zip(axes, cluster_colors(c), strict=True)):
+        own = np.flatnonzero(seen.labels == k)
+        own = own[:: 1 + len(own) // _MOST_LINES]
+        lines = np.stack(np.broadcast_arrays(np.arange(p), rows[own]), axis=-1)
+        shades = np.column_stack([np.tile(color, (len(own), 1)), 0.05 + 0.3 * seen.top[own]])
+        members = LineCollection(list(lines), colors=shades, linewidths=0.8, rasterized=p > 30)
+        ax.add_collection(members, autolim=False)
+        ax.axhline(0, color=FAINT, linewidth=0.8, zorder=0)
+        ax.plot(centers[k], color=INK, linewidth=1.5, marker="o" if p <= 20 else "", markersize=3.5)
+        ax.set(xlim=(-0.3, p - 0.7), ylim=(low - margin, high + margin))
+        describe(ax, y="" if k % columns else units, title=f"cluster {k}")
+        _name_features(ax, seen.names if k + columns >= c else [], 48 // columns)
+        if k % columns:
+            ax.set_yticks([])
+    return fig
+
+
+def _name_features(ax: Axes, names: list[str], most: int) -> None:
+    at = range(0, len(names), max(1, -(-len(names) // most)))
+    labels = [literal(names[j], 22) for j in at]
+    ax.set_xticks(at, labels, rotation=45, ha="right", rotation_mode="anchor", size=8.5)
+
+
+def ambiguity(model: FuzzyClusterer, X: Any) -> Figure:
+    """A histogram of each row's top membership."""
+    top = Evidence.of(model, X).top
+    counts, edges = np.histogram(top.clip(0, 1), 25, (0, 1))
+    fig, (ax,) = panels(HALF, 2.5)
+    ax.stairs(counts / len(top), edges, fill=True, color=ACCENT)
+    ax.axvline(1 / model.n_clusters_, color=MUTED, linestyle=":", linewidth=1)
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.set_xlim(0, 1)
+    describe(ax, "top membership (dotted: an even share)", "share of rows")
+    return fig
+
+
+def shuffled(model: FuzzyClusterer, X: Any) -> Figure:
+    """The variance that so many hard clusters explain, beside the same with columns shuffled."""
+    explained = Evidence.of(model, X).explained
+    fig, (ax,) = panels(HALF, 2.5)
+    bars = ax.barh(["shuffled", "the data"], explained[::-1], 0.55, color=[FAINT, ACCENT])
+    ax.bar_label(bars, fmt="{:.0%}", color=INK, size=9, padding=3)
+    ax.set(xlim=(0, 1.1), ylim=(-0.6, 1.6), xticks=[0, 0.5, 1])
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    describe(ax, f"variance explained by {model.n_clusters_} hard clusters")
+    return fig

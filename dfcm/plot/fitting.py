@@ -1,0 +1,126 @@
+"""How a fit went: its start, its count and its passes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from dfcm import metrics
+from dfcm.algorithms.matching import Matching
+from dfcm.arrays import Array
+from dfcm.plot.style import (
+    ACCENT,
+    FULL,
+    HALF,
+    INK,
+    MUTED,
+    Figure,
+    cluster_colors,
+    describe,
+    panels,
+    whole_numbers,
+)
+
+if TYPE_CHECKING:
+    from dfcm.estimators.base import FuzzyClusterer
+
+_MOST_WRITTEN = 12  # rows or columns of a matrix whose cells are still legible
+
+_TITLES = {
+    "xie_beni": "Xie-Beni",
+    "fukuyama_sugeno": "Fukuyama-Sugeno",
+    "davies_bouldin": "Davies-Bouldin",
+    "calinski_harabasz": "Calinski-Harabasz",
+    "pbmf": "PBMF",
+    "gd": "GD",
+    "information": "Information criterion",
+}
+
+
+def index_title(name: str) -> str:
+    return _TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+def convergence(model: FuzzyClusterer) -> Figure:
+    """The objective after each pass over all rows, and after each iteration of any swarm."""
+    histories = {"pass over all rows": model.objective_history_}
+    if len(swarm := getattr(model, "swarm_history_", [])):
+        histories = {"swarm iteration": swarm} | (histories if model.n_iter_ else {})
+    fig, axes = panels(HALF, 2.5, len(histories))
+    for ax, (step, history) in zip(axes, histories.items(), strict=True):
+        _curve(ax, np.arange(len(history)) + 1, history)
+        ax.ticklabel_format(axis="y", useOffset=False)
+        describe(ax, step, "objective" if ax is axes[0] else "")
+    return fig
+
+
+def count_scores(model: FuzzyClusterer) -> Figure:
+    """The scores of every count that was tried, with the chosen one dotted."""
+    if not model.count_scores_:
+        raise ValueError("The model has no count scores: n_clusters was given, not chosen.")
+    scores = dict(model.count_scores_)
+    counts = np.array(scores.pop("n_clusters"))
+    fig, axes = panels(FULL, 2.5, len(scores))
+    for ax, (name, values) in zip(axes, scores.items(), strict=True):
+        _curve(ax, counts, values)
+        ax.axvline(model.n_clusters_, color=MUTED, linestyle=":", linewidth=1)
+        better = metrics.BETTER.get(name, "lower")
+        describe(ax, "clusters", title=f"{index_title(name)}\n({better} is better)")
+    return fig
+
+
+def _curve(ax: Axes, steps: Array, values: Array) -> None:
+    marker = "o" if len(steps) <= 50 else ""
+    ax.plot(steps, np.array(values, float), color=ACCENT, marker=marker, markersize=3.5)
+    ax.xaxis.set_major_locator(whole_numbers(5))
+
+
+def matching(result: Matching, pair: tuple[int, int] = (0, 1)) -> Figure:
+    """The three matrices of `dfcm.divide_and_conquer`, coloured by the group they end in.
+
+    The distance and local matrices are those of `pair`, two subsets in rising order. In the global
+    matrix, a cluster that does not count in its group's mean is pale and in brackets.
+    """
+    groups, (a, b) = result.global_matrix, pair
+    if pair not in result.distance_matrices:
+        raise ValueError(f"pair must be two rising subsets below {groups.shape[1]}; got {pair}.")
+    distances, local = result.distance_matrices[pair], result.local_matrices[pair]
+    colors = cluster_colors(len(groups))
+    fig, (left, middle, right) = panels(FULL, 3.6, 3)
+    left.get_gridspec().set_width_ratios([3, 1.1, 3])  # type: ignore[union-attr]
+
+    def color_of(subset: int, clusters: Array) -> Array:
+        return np.asarray(colors[groups[:, subset].argsort()[clusters]])
+
+    cells = np.repeat(1 - 0.25 * distances[..., None] / (distances.max() or 1), 3, axis=2)
+    cells[*local.T] = color_of(a, local[:, 0])
+    _matrix(left, cells, np.char.mod("%.3g", distances))
+    describe(left, f"cluster of subset {b}", f"cluster of subset {a}", "Distance matrix")
+
+    cells = np.stack([color_of(a, local[:, 0]), color_of(b, local[:, 1])], axis=1)
+    _matrix(middle, cells, local.astype(str))
+    middle.set_xticks([0, 1], [str(a), str(b)])
+    describe(middle, "subset", "match, closest first", "Local matrix")
+
+    cells = np.where(result.included[..., None], colors[:, None], 0.75 + 0.25 * colors[:, None])
+    _matrix(
+        right, cells, np.where(result.included, groups.astype(str), np.char.mod("(%d)", groups))
+    )
+    describe(right, "subset", "group", "Global matrix")
+    return fig
+
+
+def _matrix(ax: Axes, cells: Array, texts: Array) -> None:
+    legible = max(texts.shape) <= _MOST_WRITTEN
+    ax.pcolormesh(*map(np.arange, texts.shape[::-1]), cells, ec="white", lw=1.5 * legible)
+    for (i, j), text in np.ndenumerate(texts if legible else []):
+        color = INK if cells[i, j].mean() > 0.56 else "white"
+        size = min(9, 56 / texts.shape[1] + 1)
+        ax.text(j, i, text, color=color, size=size, ha="center", va="center_baseline")
+    ax.invert_yaxis()
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_locator(whole_numbers(_MOST_WRITTEN))

@@ -1,0 +1,69 @@
+"""The look that all figures share: colours, axes, and labels that show text as it is."""
+
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib import figure
+from matplotlib.axes import Axes
+from matplotlib.colors import hsv_to_rgb, to_rgba_array
+from matplotlib.ticker import MaxNLocator
+
+from dfcm.arrays import Array
+
+INK, MUTED, FAINT, ACCENT = "#1f2933", "#616e7c", "#cbd2d9", "#3b6fb6"
+HALF, FULL = 4.8, 9.8  # widths in inches
+
+_PALETTE = "#3b6fb6 #ee8a2b #2f9e77 #d1495b #8c62b8 #e0bb2e #45b5d1 #8c5a3c #e583b8 #8aab3c"
+
+
+class Figure(figure.Figure):
+    """A figure that shows itself in a notebook, which otherwise takes pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png")
+        return file.getvalue()
+
+
+def cluster_colors(n_clusters: int) -> Array:
+    """The RGB colour of each cluster, clusters x 3. It does not depend on their number."""
+    first, k = to_rgba_array(_PALETTE.split())[:, :3], np.arange(n_clusters)
+    # Steps of the golden ratio keep any run of hues far apart.
+    more = np.column_stack([k * 0.618034 % 1, 0.45 + 0.2 * (k % 3), 0.88 - 0.25 * (k % 2)])
+    return np.vstack([first, hsv_to_rgb(more)])[:n_clusters]
+
+
+def panels(
+    width: float, height: float, count: int = 1, columns: int = 4, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` axes in rows, each row `height` inches high."""
+    columns = min(count, columns)
+    rows = -(-count // columns)
+    fig = Figure((width, height * rows), layout="constrained")
+    grid = fig.add_gridspec(rows, columns)
+    axes = [fig.add_subplot(grid[k], **shared) for k in range(count)]
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[["left", "bottom"]].set_color(FAINT)
+        ax.tick_params(color=FAINT, labelcolor=MUTED, labelsize=9)
+        ax.locator_params(nbins=4)
+    return fig, axes
+
+
+def describe(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
+    ax.set_xlabel(x, color=INK, size=9.5)
+    ax.set_ylabel(y, color=INK, size=9.5)
+    ax.set_title(title, color=INK, size=10, y=1)  # a given y spares a search for free room
+
+
+def whole_numbers(most: int) -> MaxNLocator:
+    return MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+
+
+def literal(text: object, width: int = 26) -> str:
+    """A user's text as a label: one short line, in which `$` starts no formula."""
+    line = "".join(char if char.isprintable() else " " for char in str(text))
+    if len(line) > width:  # names often differ only at their ends
+        line = f"{line[: width // 2]}…{line[width // 2 + 1 - width :]}"
+    return line.replace("$", r"\$")
