@@ -113,7 +113,7 @@ def test_predict_matches_columns_by_name_and_repeats_the_preprocessing(quick, ru
 def test_a_mistyped_row_is_named_by_its_line(quick, run):
     FRAME.assign(age=FRAME["age"].mask(FRAME.index == 50, 9000)).to_csv("t.csv", index=False)
     summary = run("fit t.csv -c 3 -o out")
-    assert "--skip-rows 52" in summary["warnings"][0]
+    assert "--skip-rows 52" in " ".join(summary["warnings"])
     labels = pd.read_csv("out/memberships.csv")["cluster"].drop(50)
     assert len({*zip(labels, GROUPS[labels.index], strict=True)}) == labels.nunique() == 3
 

@@ -52,6 +52,7 @@ SAVED = {
     "write.table": each_line(lambda i, s: f'"{7 * i}" {s.replace(",", " ")}', '"a" "b" "c"'),
     "a running number": each_line(lambda i, s: f"{i + 1},{s}", "n,a,b,c"),
     "an id": each_line(lambda i, s: f"{s},{i * i}", "a,b,c,patientId"),
+    "a code": each_line(lambda i, s: f"{s},{i * i:04d}", "a,b,c,branch"),
     "line breaks in cells": each_line(lambda i, s: f'{s},"one\n1,2,3,""two"""', "a,b,c,note"),
     "an inch mark": each_line(lambda i, s: s + (',5" disk' if i == 3 else ",x"), "a,b,c,note"),
     "dollars": each_line(lambda i, s: "$" + s),
@@ -108,6 +109,7 @@ def test_thousands_separators_are_read_when_proven_and_asked_about_when_not(read
 
 def test_numbers_as_column_names(read):
     assert read(each_line(lambda i, s: f"g{i},{s}", "gene,0,10,20")).features == ["0", "10", "20"]
+    assert read(pd.DataFrame(X[:, :2]).astype(int).to_csv()).features == ["0", "1"]
     doubtful = "1,2,3\n" + "".join(f"{i % 5},{i % 3},{i % 2}\n" for i in range(30))
     with pytest.raises(ValueError, match="--header or --no-header"):
         read(doubtful)
@@ -131,7 +133,7 @@ def test_a_stray_word_is_reported_with_its_line_and_each_flag_settles_it(read):
         ("a,b\nx,y\nz,w\n", "no column of numbers"),
         (CLEAN + "1,2", "line 42 has 2 fields"),
         (CLEAN + "1,2,3,4\n", "line 42 has 4 fields"),
-        (CLEAN + "1,inf,3\n", "line 42 .* infinite 'b'"),
+        (CLEAN + "1,inf,3\n", "line 42 .* inf for 'b'"),
         (CLEAN + "1,5%,3\n", "line 42 .* '5%'"),
         ("a,b,c\nkg,m,s\n" + BODY, "line 2 .* --skip-rows 2"),
         (each_line(lambda i, s: s + (',"x' if i == 3 else ",x"), "a,b,c,d"), "line 5 opens a"),
@@ -174,6 +176,13 @@ def test_a_dominant_row_is_named_and_does_not_set_the_scale(read):
     data = read(CLEAN + "1e6,1e6,1e6\n", part_bytes=100)
     assert_allclose(io.prepare(data).std, X.std(axis=0))
     assert ["--skip-rows 42" in warning for warning in data.warnings] == [True]
+
+
+def test_chance_and_rare_events_make_no_dominant_row(tmp_path):
+    values = np.random.default_rng(0).normal(size=(30, 20_000))
+    values[:, 0] = 5 * (np.arange(30) == 3)
+    np.save(tmp_path / "wide.npy", values)
+    assert io.read(tmp_path / "wide.npy").moments.dominant_rows() == {}
 
 
 def test_skew_and_unequal_variance_are_pointed_out_with_their_flags(read):

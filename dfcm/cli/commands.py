@@ -55,9 +55,9 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
         model.set_params(checkpoint=None, verbose=False)
         model.preprocessing_ = preprocessing
         model.feature_names_in_ = np.array(data.features, dtype=object)
-        if len(model.stray_rows_):
-            places = "; ".join(map(data.locate, model.stray_rows_[:5]))
-            data.warnings.append(f"Set aside as stray: {places}.")
+        for place in map(data.locate, model.stray_rows_[:5]):
+            if not any(place in warning for warning in data.warnings):
+                data.warnings.append(f"The fit set aside {place}.")
 
         written = io.write_memberships(data, model, folder.drafts)
         io.write_centers(data, model, folder.drafts / "centers.csv")

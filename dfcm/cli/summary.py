@@ -20,7 +20,7 @@ def summarize(
 ) -> None:
     fitted = args.command == "fit"
     notes = [*data.notes, *written.notes]
-    warnings = [*data.warnings, *(model.warnings_ if fitted else ())]
+    warnings = [*(model.warnings_ if fitted else ()), *data.warnings]
     if args.json:
         summary = {
             "n_rows": data.n_rows,

@@ -17,13 +17,15 @@ import psutil
 
 from dfcm.arrays import Array
 from dfcm.io import tasks
-from dfcm.io.features import find_columns, is_running_number, listing, ruled_out_by_name
+from dfcm.io.features import can_match, find_columns, is_running_number, listing, ruled_out_by_name
 from dfcm.io.formats import find_files, open_source
 from dfcm.io.moments import Moments
 from dfcm.io.source import Block, ReadOptions, Source, Words, pick
 from dfcm.preprocessing import Preprocessing
 
 T = TypeVar("T")
+
+_LARGEST = 1e100  # its cube is still a float
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ class Dataset:
         names = source.names
 
         known = list(getattr(model, "feature_names_in_", ()))
-        if known and not columns and (source.named or {*known} <= {*names}):
+        by_name = not columns and can_match(known, names, source.named)
+        if by_name:
             chosen = find_columns(known, names, by_number=False)
         else:
             chosen = list(dict.fromkeys(find_columns(columns, names, by_number=True)))
@@ -103,6 +106,8 @@ class Dataset:
         self._check_finite()
 
         self.notes = [f"Features ({len(used):,}): {listing(self.features)}.", *reasons]
+        if model is not None and not by_name:
+            self.notes.append("They are matched to the model's features by position.")
         if len(self.files) > 1:
             self.notes.append(f"Files, in order: {listing([f.name for f in self.files], 5)}.")
         self.notes += source.notes[:20]
@@ -180,10 +185,10 @@ class Dataset:
         if not moments.count.any():
             raise ValueError(f"{self.files[0]} has no values: all are gaps, nodata or masked")
         for ends, rows in (moments.low, moments.low_row), (moments.high, moments.high_row):
-            for j in np.flatnonzero(np.isinf(ends)):
+            for j in np.flatnonzero(np.abs(ends) > _LARGEST):
                 raise ValueError(
-                    f"{self.locate(rows[j])} has an infinite {self.features[j]!r}; "
-                    f"--na={ends[j]} reads it as a gap"
+                    f"{self.locate(rows[j])} has {ends[j]} for {self.features[j]!r}, too large to "
+                    f"compute with; --na={ends[j]} reads it as a gap"
                 )
 
     def _find(self, row: int) -> tuple[Any, int]:

@@ -33,6 +33,13 @@ def find_columns(wanted: Sequence[str | int], names: Sequence[str], by_number: b
     return [j for name in wanted for j in find(str(name))]
 
 
+def can_match(known: Sequence[str], names: Sequence[str], named: bool) -> bool:
+    """Whether a model's features are to be found by name, which needs names on both sides."""
+    if not named:
+        return bool(known) and {*known} <= {*names}
+    return not all(re.fullmatch(r"(column|band)_\d+", name) for name in known)
+
+
 def _fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip()
 

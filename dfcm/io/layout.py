@@ -26,6 +26,7 @@ class Layout:
     needed: int  # a row may lack the empty columns after this many
     first_line: int
     titles: tuple[int, ...]  # lines above the table
+    codes: tuple[int, ...]  # columns such as 0042
 
 
 class _Row(NamedTuple):
@@ -73,14 +74,14 @@ def find_layout(head: str, options: ReadOptions) -> Layout | None:
 
     titles = tuple(row.line for row in rows if row.line < (header or first).line)
     if header is None:
-        return Layout(delimiter, ("",) * body.width, body.filled, first.line, titles)
+        return Layout(delimiter, ("",) * body.width, body.filled, first.line, titles, body.codes())
     names = [cell.strip() for cell in header.cells]
     if body.lacks_one(header):
         _check_row_names(header, body.rows, delimiter)
         names.insert(0, "")
     needed = max(body.filled, header.filled)
     names = [*names, *[""] * body.width][: max(body.width, needed)]
-    return Layout(delimiter, tuple(names), needed, header.end + 1, titles)
+    return Layout(delimiter, tuple(names), needed, header.end + 1, titles, body.codes())
 
 
 class _Body:
@@ -116,6 +117,15 @@ class _Body:
         """Titles, group names and units are sparser or more repetitive than column names."""
         names = {cell.strip() for cell in self._over_numbers(row, row.cells)} - {""}
         return len(row.kinds.replace(" ", "")) >= self.filled - 1, self.fits(row), len(names)
+
+    def codes(self) -> tuple[int, ...]:
+        """Amounts are not padded with zeros; months and bearings are, but are shorter."""
+
+        def is_code(j: int) -> bool:
+            cells = [row.cells[j].strip() for row in self.rows if row.kinds[j] == "n"]
+            return all(map(str.isdigit, cells)) and any(c[0] == "0" and len(c) > 3 for c in cells)
+
+        return tuple(filter(is_code, self.numeric))
 
     def _over_numbers(self, row: _Row, items: Sequence[str]) -> list[str]:
         shift = self.lacks_one(row)
@@ -189,7 +199,7 @@ def _numbers_are_names(first: _Row, body: _Body) -> bool:
 
     def is_series(row: _Row) -> bool:
         rises = steps(row)
-        even = len(rises) > 1 and len(set(rises)) == 1
+        even = len(set(rises)) == 1 and (len(rises) > 1 or values(row) == [0, 1])
         return all(rise > 0 for rise in rises) and (even or len(rises) > 5)
 
     def is_foreign(value: float, column: tuple[float, ...]) -> bool:

@@ -93,9 +93,12 @@ class Moments:
         """The rows that alone hold most of a column's variance, each with such a column."""
         above, below = self.high - self.mean, self.mean - self.low
         rows = np.where(above > below, self.high_row, self.low_row)
-        share = np.maximum(above, below) ** 2 / np.where(self.variance > 0, self.squares, np.inf)
-        # In a short column any row may hold half; in a rare flag the one row holds it all.
-        flag = np.isclose(share, 1 - 1 / np.maximum(self.count, 1), rtol=1e-12)
-        flag &= self.high - self.low == 1
-        dominated = np.flatnonzero((share > 0.5) & (self.count >= 30) & ~flag)
-        return {int(rows[j]): int(j) for j in dominated[np.argsort(share[dominated])]}
+        n = np.maximum(self.count, 2)
+        own = np.maximum(above, below) ** 2 * n / (n - 1)
+        others = self.squares - own
+        # Eight deviations of the others are beyond chance, however many columns there are.
+        dominated = (own > others) & (own * (n - 2) > 64 * others) & (n >= 20) & (self.variance > 0)
+        rare_event = (self.low == 0) & np.isclose(self.mean * n, self.high, rtol=1e-12, atol=0)
+        found = {int(rows[j]): int(j) for j in np.flatnonzero(dominated & ~rare_event)[::-1]}
+        # Where there are many, the data have heavy tails, and no row is to blame.
+        return found if len(found) <= max(3, self.n_rows / 100) else {}

@@ -74,6 +74,7 @@ class TextTable(Source[Lines]):
                 raise ValueError(f"{other.path} does not have the columns of {first.path}")
         self.named = any(self.header)
         self.names = distinct([name or f"column_{j + 1}" for j, name in enumerate(self.header)])
+        self.not_features = dict.fromkeys(first.layout.codes, "a code with leading zeros")
         if self.named and not self.header[0]:
             self.not_features[0] = "row names"
         if not self.named:
