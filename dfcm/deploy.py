@@ -22,6 +22,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from dfcm.notes import logger
+
 if TYPE_CHECKING:
     from distributed import Client, SpecCluster
     from distributed.deploy.spec import ProcessInterface as Job
@@ -113,7 +115,9 @@ def _batch(system: str, jobs: int) -> Iterator[Client]:
     from distributed import Client, Scheduler, Security, SpecCluster
 
     try:
-        module = import_module(f"dask_jobqueue.{system}")
+        # This import would make Ctrl-C exit with the status of success.
+        with _handling(signal.SIGINT, signal.getsignal(signal.SIGINT)):
+            module = import_module(f"dask_jobqueue.{system}")
     except ImportError as error:
         raise ImportError(
             f'{system} needs the hpc extra: run pip install ".[hpc]" in the dfcm checkout'
@@ -163,7 +167,7 @@ def _batch(system: str, jobs: int) -> Iterator[Client]:
 
         keep_jobs = partial(_keep_jobs, cluster, jobs, new_job, Path(private))
         with _in_background(keep_jobs, cluster.loop), Client(cluster) as client:
-            print(f"Waiting for the first of {jobs} {system} worker jobs", file=sys.stderr)
+            logger.info("Waiting for a %s worker job to start", system)
             client.wait_for_workers(1)
             yield client
 
@@ -215,27 +219,34 @@ def _in_background(
     run: Callable[[threading.Event], Coroutine[None, None, None]], loop: Any
 ) -> Iterator[None]:
     """Run `run(stop)` beside the block. Its failure interrupts the block and is raised there."""
-    stop = threading.Event()
+    stop, main_thread = threading.Event(), threading.get_ident()
 
     def interrupt(_: object) -> None:
         if not stop.is_set():
             signal.pthread_kill(main_thread, signal.SIGTERM)
 
-    main_thread = threading.get_ident()
-    # A wall time or a closed terminal must empty the queue as Ctrl-C does; nohup is respected.
-    fatal = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) != signal.SIG_IGN]
-    handlers = {number: signal.signal(number, signal.default_int_handler) for number in fatal}
-    task = asyncio.run_coroutine_threadsafe(run(stop), loop.asyncio_loop)
+    # A wall time or a closed terminal must empty the queue as Ctrl-C does, except under nohup.
+    nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    with (
+        _handling(signal.SIGTERM, signal.default_int_handler),
+        _handling(signal.SIGHUP, signal.SIG_IGN if nohup else signal.default_int_handler),
+    ):
+        task = asyncio.run_coroutine_threadsafe(run(stop), loop.asyncio_loop)
+        try:
+            task.add_done_callback(interrupt)
+            yield
+        finally:
+            stop.set()
+            task.result()
+
+
+@contextmanager
+def _handling(number: signal.Signals, handler: Any) -> Iterator[None]:
+    previous = signal.signal(number, handler)
     try:
-        task.add_done_callback(interrupt)
         yield
     finally:
-        stop.set()
-        try:
-            task.result()
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
+        signal.signal(number, previous)
 
 
 def _one_line(error: BaseException) -> str:

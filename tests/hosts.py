@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -22,6 +23,13 @@ def require(*programs):
         pytest.skip(f"needs {', '.join(missing)}")
 
 
+def require_jobqueue():
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
+    module = pytest.importorskip("dask_jobqueue")
+    signal.signal(signal.SIGINT, on_ctrl_c)  # the import replaces it, for every later test too
+    return module
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
@@ -36,7 +44,7 @@ def run(*command, env=(), check=True, **options):
         env=os.environ | {"PATH": PATH} | dict(env),
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        text=True,
+        errors="replace",
         timeout=PATIENCE,
         **options,
     )

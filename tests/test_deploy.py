@@ -9,7 +9,7 @@ import dask
 import psutil
 import pytest
 from distributed import Client, LocalCluster, default_client
-from hosts import run
+from hosts import require_jobqueue, run
 
 from dfcm.deploy import CLUSTERS, connect
 
@@ -37,7 +37,7 @@ def test_importing_loads_no_dask():
 
 
 def test_every_batch_system_of_dask_jobqueue_is_offered():
-    jobqueue = pytest.importorskip("dask_jobqueue")
+    jobqueue = require_jobqueue()
     kinds = [kind for name, kind in vars(jobqueue).items() if name.endswith("Cluster")]
     names = {kind.job_cls.config_name for kind in kinds if kind is not jobqueue.JobQueueCluster}
     assert set(CLUSTERS) == {"local", *names}
@@ -100,7 +100,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_a_missing_job_size_is_named():
-    pytest.importorskip("dask_jobqueue")
+    require_jobqueue()
     with dask.config.set({"jobqueue.slurm.cores": None}):
         assert "jobqueue.slurm.cores" in failure(ValueError, cluster="slurm")
 
@@ -108,7 +108,7 @@ def test_a_missing_job_size_is_named():
 @pytest.mark.filterwarnings("ignore:OAR Job memory")
 @pytest.mark.parametrize("system", SUBMIT)
 def test_a_refused_job_gives_the_batch_systems_reason(system, tmp_path, monkeypatch):
-    pytest.importorskip("dask_jobqueue")
+    require_jobqueue()
     command = tmp_path / SUBMIT[system]
     command.write_text("#!/bin/sh\necho no such queue >&2\nexit 1\n")
     command.chmod(0o755)

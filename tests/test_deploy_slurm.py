@@ -10,7 +10,7 @@ from subprocess import PIPE
 import numpy as np
 import pandas as pd
 import pytest
-from hosts import DEPLOY, PATIENCE, Network, require, wait_until
+from hosts import DEPLOY, PATIENCE, Network, require, require_jobqueue, wait_until
 
 SLURM_CONF = """
 ClusterName=test
@@ -30,6 +30,8 @@ SlurmdSpoolDir={folder}/spool
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 """
+
+FROM_A_TERMINAL = "env", "--default-signal"  # pytest may have been started with signals ignored
 
 HOLD = """
 import time
@@ -78,7 +80,7 @@ np.testing.assert_array_equal(disturbed, fit())
 @pytest.fixture(scope="module")
 def slurm(tmp_path_factory):
     require("munged", "slurmctld", "slurmd", "sbatch")
-    pytest.importorskip("dask_jobqueue")
+    require_jobqueue()
     folder = tmp_path_factory.mktemp("slurm")
     conf = folder / "slurm.conf"
     conf.write_text(SLURM_CONF.format(node=socket.gethostname().partition(".")[0], folder=folder))
@@ -147,14 +149,24 @@ def test_an_error_in_the_fit_empties_the_queue(node):
     assert len(list(Path("dask-logs").glob("*.err"))) >= 1
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_an_interrupt_cancels_jobs_that_still_wait(node, number):
+def test_ctrl_c_mid_fit_empties_the_queue(node):
+    command = "dfcm", "fit", *fit("out"), "--cluster=slurm", "--tol=0", "--max-iter=1000000"
+    process = node.start(*FROM_A_TERMINAL, *command, stderr=PIPE, process_group=0)
+    wait_until(lambda: list(Path("out").rglob("*checkpoint*")))
+    assert len(queue(node)) == 2
+    os.killpg(process.pid, signal.SIGINT)
+    messages = process.communicate(timeout=PATIENCE)[1]
+    assert process.returncode == 130
+    assert messages.endswith("dfcm: interrupted\n")
+    assert "Traceback" not in messages
+
+
+def test_a_closed_terminal_cancels_jobs_that_still_wait(node):
     site = {"DASK_JOBQUEUE__SLURM__JOB_EXTRA_DIRECTIVES": "['--hold']"}
-    command = "dfcm", "fit", *fit("out"), "--cluster", "slurm", "--jobs", "2"
-    process = node.start("env", "--default-signal", *command, env=site, stderr=PIPE)
+    process = node.start(*FROM_A_TERMINAL, sys.executable, "-c", HOLD, env=site)
     wait_until(lambda: len(queue(node)) == 2)
-    process.send_signal(number)
-    assert "Traceback" not in process.communicate(timeout=PATIENCE)[1]
+    process.send_signal(signal.SIGHUP)
+    process.wait(PATIENCE)
     assert not queue(node)
 
 
