@@ -64,7 +64,10 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
         model.save(folder.drafts / "model.json")
         _write_report(args, data, model, written, folder.drafts / "report.html")
         if picture:
-            dfcm.plot.segmentation(written.image, written.original).savefig(folder.drafts / picture)
+            figure = dfcm.plot.segmentation(
+                written.image, written.original, model.cluster_centers_ / 255
+            )
+            figure.savefig(folder.drafts / picture)
         results = [*data.source.results, *own]
         folder.publish(results, retire_others=True)
         folder.checkpoint.unlink(missing_ok=True)
@@ -83,8 +86,8 @@ def predict(args: Namespace) -> None:
 def demo(args: Namespace) -> None:
     photograph = resources.files("sklearn.datasets.images") / "china.jpg"
     print("Segmenting a photograph into 6 colours on two local workers", file=sys.stderr)
-    words = ["fit", str(photograph), "-c6", "-m2", "--cluster=local", f"--out={args.out}"]
-    fit_args = build_parser().parse_args(words + ["--json"] * args.json)
+    words = ["fit", str(photograph), "-c6", "-m2", "--cluster=local", "--progress"]
+    fit_args = build_parser().parse_args([*words, f"--out={args.out}", *["--json"] * args.json])
     fit(fit_args, picture="segmentation.png", part_bytes=1 << 20)
 
 
@@ -92,7 +95,7 @@ def _estimator(args: Namespace) -> Any:
     model = getattr(dfcm, METHODS[args.method])(
         n_clusters="auto" if args.clusters is None else args.clusters,
         random_state=args.seed,
-        verbose=sys.stderr.isatty(),
+        verbose=args.progress,
     )
     given = {name: value for name, value in vars(args).items() if name in MODEL_FLAGS}
     for name in given.keys() - model.get_params().keys():
@@ -111,7 +114,7 @@ def _opened(
     with output_folder(args.out, [*files, *inputs, *filter(None, [args.mask])]) as folder:
         folder.check(results)
         with _cluster(args, files):
-            data = io.read(args.data, scratch=folder.drafts, verbose=sys.stderr.isatty(), **reading)
+            data = io.read(args.data, scratch=folder.drafts, verbose=args.progress, **reading)
             folder.check(data.source.results)
             yield data, folder
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
 from pathlib import Path
@@ -100,6 +101,12 @@ def build_parser() -> ArgumentParser:
     _add_features(predict, fitting=False)
 
     for sub in fit, predict:
+        sub.add_argument(
+            "--progress",
+            action=BooleanOptionalAction,
+            default=sys.stderr.isatty(),
+            help="show progress bars (default: on a terminal)",
+        )
         _add_reading(sub)
         _add_cluster(sub)
     command("demo", "Segment a photograph on a local cluster.", "[-o DIR]", out="dfcm-demo")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import shutil
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -185,6 +187,9 @@ class GeoTiff(Raster):
         return np.moveaxis(values, 0, -1)
 
     def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
+        # GDAL reports a full disk only on standard error, or not at all as it closes a file.
+        if shutil.disk_usage(folder).free < sum(piece.stat().st_size for piece in pieces):
+            raise OSError(errno.ENOSPC, "No space left on device")
         with self._open(self.path) as file:
             points, points_crs = file.gcps
             profile = {"height": file.height, "width": file.width, "rpcs": file.rpcs}
@@ -204,8 +209,7 @@ class GeoTiff(Raster):
                 window = (part.start, part.stop), (0, self.grid[1])
                 label_image.write(labels, 1, window=window)
                 image.write(bands, window=window)
-        for path in paths:
-            # GDAL does not raise when the disk fills as it closes a file.
+        for path in paths:  # a quota does not show as free space
             with reading(path), self._open(path) as file:
                 for _, window in file.block_windows(1):
                     file.read(window=window)

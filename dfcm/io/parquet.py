@@ -59,8 +59,9 @@ class ParquetTable(Source[RowGroups]):
             for stop in range(1, metadata.num_row_groups + 1):
                 group = metadata.row_group(stop - 1)
                 rows += group.num_rows
-                size += max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
-                if size >= self.options.part_bytes or stop == metadata.num_row_groups:
+                last = max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+                size += last
+                if size + last > self.options.part_bytes or stop == metadata.num_row_groups:
                     parts.append(RowGroups(path, range(start, stop), first_row, partition))
                     start, first_row, size = stop, rows, 0
         return parts

@@ -58,9 +58,8 @@ def _six_decimals(shares: Array) -> pa.Array:
     high, low = np.divmod(millionths, 1000)
     text = np.empty(shares.shape, [("high", _THOUSANDTHS.dtype), ("low", _REST.dtype)])
     text["high"], text["low"] = _THOUSANDTHS.take(high), _REST.take(low)
-    text = text.view(np.uint8)
-    text[:, -1] = ord("\n")
-    line = pa.binary(text.shape[1])
+    text.view(np.uint8)[:, -1] = ord("\n")
+    line = pa.binary(text[0].nbytes)
     return pa.Array.from_buffers(line, len(text), [None, pa.py_buffer(text)]).cast(pa.string())
 
 
