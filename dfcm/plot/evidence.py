@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from dfcm.algorithms.fuzzifier import explained_and_shuffled
+from dfcm.algorithms.fuzzifier import explained_and_shuffled, shuffled
 from dfcm.arrays import Array, Matrix
-from dfcm.engine.block import is_sparse
+from dfcm.engine.block import Block, is_sparse
+from dfcm.engine.sample import usable
 from dfcm.kernels.euclidean import Euclidean
 from dfcm.preprocessing import Preprocessing
 
@@ -51,13 +52,14 @@ class Evidence:
         self.labels, self.memberships = model.assign(self.sample.values)
         self.top = np.nan_to_num(self.memberships).max(axis=1)
 
-        # The space in which the model measures. KM-FCM ignores units, so its figures do too.
+        # KM-FCM ignores units, so its figures do too.
         fitted = model._model
-        self._space = self.preprocessing.apply(self.sample.values).astype(np.float64)
-        self._like = fitted
-        if not isinstance(fitted, Euclidean):
-            self._space = self._space * fitted.scales
+        self._scales = getattr(fitted, "scales", 1.0)
+        if isinstance(fitted, Euclidean):
+            self._like = fitted
+        else:
             self._like = Euclidean(fitted.centers * fitted.scales, fitted.m)
+        self._space = self._placed(self.sample.values)
 
         self.features = np.sort(np.argsort(-self._like.centers.var(axis=0))[:MOST_FEATURES])
         known = getattr(model, "feature_names_in_", None)
@@ -70,6 +72,10 @@ class Evidence:
         """The report draws all its figures from one sample."""
         return X if isinstance(X, Evidence) else cls(model, X)
 
+    def _placed(self, raw: Matrix) -> Matrix:
+        """Raw rows in the space in which the model measures."""
+        return self.preprocessing.apply(raw).astype(np.float64) * self._scales
+
     @property
     def own_units(self) -> str | None:
         """The units of the centres, where they cannot be given in the input's."""
@@ -81,10 +87,13 @@ class Evidence:
     def has_gaps(self) -> bool:
         return not is_sparse(self._space) and bool(np.isnan(self._space).any())
 
-    @cached_property
-    def members(self) -> list[np.ma.MaskedArray[Any, Any]]:
-        """The raw rows of each cluster, with their gaps masked."""
-        return [np.ma.masked_invalid(self.raw[self.labels == k]) for k in range(len(self.centers))]
+    def summaries(self, cluster: int) -> Array:
+        """The mean and the median of a cluster's own rows, 2 x features; NaN where it has none."""
+        members = self.raw[self.labels == cluster]
+        known, both = ~np.isnan(members).all(axis=0), np.full((2, len(self.names)), np.nan)
+        if known.any():
+            both[:, known] = np.nanmean(members[:, known], 0), np.nanmedian(members[:, known], 0)
+        return both
 
     @cached_property
     def points(self) -> Matrix:
@@ -107,22 +116,41 @@ class Evidence:
     @cached_property
     def plane(self) -> Plane:
         rows, centers = self.points, self._like.centers
-        if is_sparse(rows):
+        if is_sparse(rows) and min(rows.shape) > 2:
             from sklearn.decomposition import PCA  # too slow an import for small dense data
 
             pca = PCA(2, random_state=0).fit(rows)
             return Plane(pca.transform(rows), pca.transform(centers), pca.explained_variance_ratio_)
-        mean = rows.mean(axis=0)
-        rows, centers = rows - mean, centers - mean
-        _, lengths, axes = randomized_svd(rows, 2, random_state=0)
+        mean = _dense(rows).mean(axis=0)
+        rows, centers = _dense(rows) - mean, centers - mean
+        # A row of zeros changes no component, and gives even a single row two of them.
+        _, lengths, axes = randomized_svd(np.vstack([rows, 0 * mean]), 2, random_state=0)
         return Plane(rows @ axes.T, centers @ axes.T, lengths**2 / ((rows**2).sum() or 1))
 
     @cached_property
     def explained(self) -> tuple[float, float]:
         """The share of the variance that so many hard clusters explain, and the same by chance."""
         sample = self.sample._replace(values=self._space).thinned(_SHUFFLED_ROWS)
-        assert isinstance(self._like, Euclidean)
-        return explained_and_shuffled(sample, self._like, 0)
+        real, chance = explained_and_shuffled(sample, self._like, 0)
+        if self.preprocessing.scale == "rows":
+            # Row z-scores tie the columns together even in noise, so the copy must be tied too.
+            raw = shuffled(self.sample.thinned(_SHUFFLED_ROWS).values, np.random.default_rng(0))
+            copy = usable(Block(self._placed(raw)), sample.numbers)
+            chance, _ = explained_and_shuffled(copy, self._like, 0)
+        return max(real, 0), max(chance, 0)
+
+    @property
+    def clear_share(self) -> float:
+        """The rows whose top membership is at least twice their next, which suits any count."""
+        second = np.sort(np.pad(self.memberships, [(0, 0), (1, 0)]), axis=1)[:, -2]
+        return float(np.mean((self.labels >= 0) & (self.top >= 2 * second)))
+
+    @property
+    def beats_chance(self) -> bool:
+        """By a margin that the luck of one shuffle seldom gives; it is wider for few rows."""
+        real, chance = self.explained
+        margin = 0.1 + 3 / min(self.sample.size, _SHUFFLED_ROWS) ** 0.5
+        return bool(real - chance > margin * min(chance, 1 - chance))
 
 
 def _dense(values: Matrix) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _MOST_WRITTEN = 12  # rows or columns of a matrix whose cells are still legible
 
+_BETTER = metrics.BETTER | {"information": "lower", "standing_apart": "higher"}
 _TITLES = {
     "xie_beni": "Xie-Beni",
     "fukuyama_sugeno": "Fukuyama-Sugeno",
@@ -36,6 +37,7 @@ _TITLES = {
     "pbmf": "PBMF",
     "gd": "GD",
     "information": "Information criterion",
+    "standing_apart": "Clusters standing apart",
 }
 
 
@@ -45,7 +47,7 @@ def index_title(name: str) -> str:
 
 def convergence(model: FuzzyClusterer) -> Figure:
     """The objective after each pass over all rows, and after each iteration of any swarm."""
-    histories = {"pass over all rows": model.objective_history_}
+    histories: dict[str, Any] = {"pass over all rows": model.objective_history_}
     if len(swarm := getattr(model, "swarm_history_", [])):
         histories = {"swarm iteration": swarm} | (histories if model.n_iter_ else {})
     fig, axes = panels(HALF, 2.5, len(histories))
@@ -66,8 +68,8 @@ def count_scores(model: FuzzyClusterer) -> Figure:
     for ax, (name, values) in zip(axes, scores.items(), strict=True):
         _curve(ax, counts, values)
         ax.axvline(model.n_clusters_, color=MUTED, linestyle=":", linewidth=1)
-        better = metrics.BETTER.get(name, "lower")
-        describe(ax, "clusters", title=f"{index_title(name)}\n({better} is better)")
+        better = f"\n({_BETTER[name]} is better)" if name in _BETTER else ""
+        describe(ax, "clusters", title=index_title(name) + better)
     return fig
 
 

@@ -36,6 +36,8 @@ def segmentation(labels: Any, original: Any = None, colors: Any = None) -> Figur
         raise ValueError(f"colors must have one colour for each of {c} clusters.")
     pictures = {} if original is None else {"Original": _shown(np.asarray(original), labels.shape)}
     pictures["Clusters"] = (255 * np.vstack([palette, [0, 0, 0, 0]])).round().astype("u1")[labels]
+    if labels.ndim == 2 and np.ndim(original) == 3:
+        pictures["Each cluster in its mean colour"] = _averaged(pictures["Original"], labels)
     if labels.ndim == 3:
         cuts = [int(np.median(at)) if len(at) else 0 for at in np.nonzero(labels >= 0)]
         pictures = {
@@ -57,6 +59,14 @@ def segmentation(labels: Any, original: Any = None, colors: Any = None) -> Figur
         fig.legend(handles=keys, loc="outside lower center", ncols=12, frameon=False, fontsize=9)
         fig.set_figheight(fig.get_figheight() + 0.4)
     return fig
+
+
+def _averaged(picture: Array, labels: Array) -> Array:
+    groups = labels.ravel().astype(int) + 1
+    sums = np.column_stack([np.bincount(groups, band) for band in picture.reshape(-1, 4).T])
+    means = sums / np.maximum(np.bincount(groups), 1)[:, None]
+    means[0] = 0
+    return np.asarray(means.round().astype("u1")[groups].reshape(picture.shape))
 
 
 def _shown(original: Array, shape: tuple[int, ...]) -> Array:

@@ -1,7 +1,6 @@
 """The look that all figures share: colours, axes, and labels that show text as it is."""
 
 import io
-from typing import Any
 
 import numpy as np
 from matplotlib import figure
@@ -11,10 +10,11 @@ from matplotlib.ticker import MaxNLocator
 
 from dfcm.arrays import Array
 
-INK, MUTED, FAINT, ACCENT = "#1f2933", "#616e7c", "#cbd2d9", "#3b6fb6"
+INK, MUTED, FAINT, ACCENT = "#1f2933", "#616e7c", "#cbd2d9", "#486581"
 HALF, FULL = 4.8, 9.8  # widths in inches
 
-_PALETTE = "#3b6fb6 #ee8a2b #2f9e77 #d1495b #8c62b8 #e0bb2e #45b5d1 #8c5a3c #e583b8 #8aab3c"
+_PALETTE = """#3b6fb6 #ee8a2b #2f9e77 #d1495b #8c62b8 #e0bb2e #45b5d1 #8c5a3c #e583b8 #8aab3c
+#1d3557 #f4a896 #1b5e45 #8e1f4f #b9a6e8 #7a7418"""
 
 
 class Figure(figure.Figure):
@@ -35,19 +35,19 @@ def cluster_colors(n_clusters: int) -> Array:
 
 
 def panels(
-    width: float, height: float, count: int = 1, columns: int = 4, **shared: Any
+    width: float, height: float, count: int = 1, columns: int = 5
 ) -> tuple[Figure, list[Axes]]:
     """A figure of `count` axes in rows, each row `height` inches high."""
     columns = min(count, columns)
     rows = -(-count // columns)
     fig = Figure((width, height * rows), layout="constrained")
     grid = fig.add_gridspec(rows, columns)
-    axes = [fig.add_subplot(grid[k], **shared) for k in range(count)]
+    axes = [fig.add_subplot(grid[k]) for k in range(count)]
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
         ax.spines[["left", "bottom"]].set_color(FAINT)
         ax.tick_params(color=FAINT, labelcolor=MUTED, labelsize=9)
-        ax.locator_params(nbins=4)
+        ax.locator_params(nbins=5)
     return fig, axes
 
 
@@ -59,6 +59,13 @@ def describe(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
 
 def whole_numbers(most: int) -> MaxNLocator:
     return MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+
+
+def percent(share: float) -> str:
+    """Never rounded to none or to all."""
+    if 0.001 <= min(share, 1 - share) < 0.0095:
+        return f"{share:.1%}"
+    return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.0%}"
 
 
 def literal(text: object, width: int = 26) -> str:

@@ -16,10 +16,10 @@ from matplotlib.colors import to_hex
 import dfcm
 from dfcm import metrics, plot
 from dfcm.arrays import Array
-from dfcm.plot.clusters import MOST_PANELS
+from dfcm.plot.clusters import needs_heat_map
 from dfcm.plot.evidence import Evidence
 from dfcm.plot.fitting import index_title
-from dfcm.plot.style import Figure
+from dfcm.plot.style import Figure, percent
 
 if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer
@@ -63,10 +63,11 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(svg=_svg, number=_number, percent=_percent, index_title=index_title)
-    # Figures keep their text as text, so the browser finds the letters that Matplotlib lacks.
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "dfcm", "text.usetex": False}
-    with matplotlib.rc_context(settings), catch_warnings():
+    pages.filters.update(svg=_svg, number=_number, percent=percent, index_title=index_title)
+    with matplotlib.rc_context(), catch_warnings():
+        matplotlib.rcdefaults()  # a matplotlibrc may ask for dark figures, or for TeX
+        # Text stays text, so that the browser finds the letters that Matplotlib lacks.
+        matplotlib.rc("svg", fonttype="none", hashsalt="dfcm")
         filterwarnings("ignore", "Glyph .* missing from")
         return pages.get_template("report.html").render(
             title=title,
@@ -82,31 +83,27 @@ def render(
             indices=metrics.evaluate(model, seen.sample.values),
             better=metrics.BETTER,
             plot=plot,
-            most_panels=MOST_PANELS,
+            heat_map=needs_heat_map(seen),
             version=dfcm.__version__,
         )
 
 
 def _clusters(seen: Evidence) -> list[dict[str, Any]]:
     """The lines of the table of centres."""
-    sizes, (c, p) = seen.model.cluster_sizes_, seen.centers.shape
-    levels = seen.profiles[1] / max(abs(seen.profiles[1]).max(), 0 if seen.own_units else 2, 1e-9)
-    tints = matplotlib.colormaps["RdBu_r"](0.5 + 0.25 * levels)
-    return [
-        {
-            "color": to_hex(color),
-            "size": sizes[k],
-            "share": sizes[k] / sizes.sum(),
-            "center": zip(seen.centers[k], map(to_hex, tints[k]), strict=True),
-            "mean": members.mean(axis=0).filled(np.nan) if len(members) else [np.nan] * p,
-            "median": np.ma.median(members, axis=0).filled(np.nan)
-            if len(members)
-            else [np.nan] * p,
-        }
-        for k, color, members in zip(
-            range(_MOST_CELLS // p), plot.cluster_colors(c), seen.members, strict=False
+    sizes, levels = seen.model.cluster_sizes_, seen.profiles[1]
+    reach = max(abs(levels).max(), 1e-9 if seen.own_units else 2)  # slight differences stay pale
+    tints = matplotlib.colormaps["RdBu_r"](0.5 + 0.25 * levels / reach)
+    spreads = np.ma.masked_invalid(seen.raw).std(axis=0).filled(0)
+    lines = []
+    for k, color in enumerate(plot.cluster_colors(min(len(sizes), _MOST_CELLS // len(spreads)))):
+        center = map(_number, seen.centers[k], spreads * (not seen.own_units))
+        mean, median = (map(_number, values, spreads) for values in seen.summaries(k))
+        lines.append(
+            {"color": to_hex(color), "size": sizes[k], "share": sizes[k] / (sizes.sum() or 1)}
+            | {"center": zip(center, map(to_hex, tints[k]), strict=True)}
+            | {"mean": mean, "median": median}
         )
-    ]
+    return lines
 
 
 def _svg(figure: Figure) -> str:
@@ -115,12 +112,9 @@ def _svg(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _number(value: float) -> str:
-    if np.isnan(value):
+def _number(value: float, spread: float = 0) -> str:
+    """Four digits, and more where values of this spread would look alike, as latitudes do."""
+    if not np.isfinite(value):
         return "n/a"
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def _percent(share: float) -> str:
-    """Never rounded to none or to all."""
-    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+    digits = 4 + int(np.log10(np.clip(abs(value) / spread, 1, 1e8))) if spread else 4
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"

@@ -1,0 +1,124 @@
+import base64
+import html
+import re
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_iris, make_blobs
+
+from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, load, metrics
+from dfcm.preprocessing import Preprocessing
+from dfcm.report import render
+
+pytestmark = pytest.mark.filterwarnings(
+    "error::RuntimeWarning", "error::UserWarning", "ignore::dfcm.ClusteringWarning"
+)
+IRIS = load_iris().data
+GAPPY = np.where(np.random.default_rng(0).random(IRIS.shape) < 0.15, np.nan, IRIS)
+
+
+def report(model, X, **given):
+    return render(model, np.asarray(X), **{"title": "data", "n_rows": len(X)} | given)
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
+
+
+def figures(page):
+    encoded = re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', page)
+    return [ElementTree.fromstring(base64.b64decode(text)) for text in encoded]
+
+
+def table(page, kind):
+    lines = re.findall(rf"<td>{kind}</td>(.*?)</tr>", page, re.DOTALL)
+    return np.array([words(line).replace(",", "").split() for line in lines], float)
+
+
+CASES = {
+    "gaps": (FuzzyCMeans(3), GAPPY, "gaps are filled"),
+    "cosine": (FuzzyCMeans(3, metric="cosine"), IRIS, "rows scaled to length 1"),
+    "noise": (FuzzyCMeans(3, noise=2.5), np.vstack([IRIS, [20] * 4]), "0.7% of the rows are in no"),
+    "automatic count": (FuzzyCMeans(range(3, 5)), IRIS, "Why 3 clusters?"),
+    "swarm alone": (PSOFuzzyCMeans(3, refine=False), IRIS, "no pass to refine"),
+    "km-fcm": (KMFCM(3), GAPPY, "Gustafson-Kessel distance"),
+    "cut short": (FuzzyCMeans(3, max_iter=1, tol=0), IRIS, "its limit of 1 pass over"),
+    "one feature": (FuzzyCMeans(3), IRIS[:, 2:3], "With one feature that changes nothing"),
+    "one row": (FuzzyCMeans(1), IRIS[:1], "One cluster explains nothing"),
+    "equal rows": (FuzzyCMeans(2), np.ones((20, 3)), "little or no better"),
+    "300 features": (FuzzyCMeans(3), make_blobs(60, 300, random_state=0)[0], "the 200 features"),
+    "50 clusters": (
+        FuzzyCMeans(50),
+        make_blobs(1000, 8, centers=50, random_state=0)[0],
+        "Each line of cells is a centre",
+    ),
+}
+
+
+@pytest.mark.parametrize(("model", "X", "expected"), CASES.values(), ids=CASES)
+def test_every_kind_of_loaded_model_is_described(model, X, expected, tmp_path):
+    model.set_params(random_state=0).fit(X).save(tmp_path / "model.json")
+    page = report(load(tmp_path / "model.json"), X)
+    assert expected in words(page)
+    assert len(figures(page)) == 5 + (X.shape[1] > 1) + bool(model.count_scores_)
+    assert len(table(page, "centre")) == model.n_clusters_
+
+
+def test_numbers_are_in_the_units_of_the_input():
+    logs = np.log1p(GAPPY * 1000)
+    steps = Preprocessing("standard", True, (*np.nanmean(logs, 0),), (*np.nanstd(logs, 0),))
+    X = GAPPY * 1000
+    model = FuzzyCMeans(3, random_state=0).fit(steps.apply(X))
+    model.preprocessing_ = steps
+    page, members = report(model, X), pd.DataFrame(X).groupby(model.labels_)
+    assert_allclose(table(page, "centre"), steps.restore(model.cluster_centers_), rtol=1e-3)
+    assert_allclose(table(page, "mean"), members.mean().loc[0:], rtol=1e-3)
+    assert_allclose(table(page, "median"), members.median().loc[0:], rtol=1e-3)
+    assert f"Xie-Beni {metrics.xie_beni(model, X):.4g} lower is better" in words(page)
+
+
+def test_close_values_far_from_zero_stay_apart():
+    latitudes = 51.5 + IRIS[:, 2:] / 1000
+    model = FuzzyCMeans(3, random_state=0).fit(latitudes)
+    assert_allclose(
+        table(report(model, latitudes), "centre"), model.cluster_centers_, atol=1e-5, rtol=0
+    )
+
+
+def test_sizes_cover_all_rows_when_the_rest_is_of_a_sample():
+    model = FuzzyCMeans(3, random_state=0).fit(IRIS)
+    text = words(report(model, IRIS[:20], n_rows=150))
+    assert "random sample of 20." in text
+    assert "mean n/a n/a n/a n/a" in text
+    assert all(f"{size:.0f} rows, " in text for size in model.cluster_sizes_)
+
+
+def test_text_stays_text_and_nothing_is_fetched():
+    names = ["<script>alert(1)</script>", "$a$ {{ 7 * 7 }}", "温度", '"><img src=x>']
+    model = FuzzyCMeans(3, random_state=0).fit(pd.DataFrame(IRIS, columns=names))
+    model.warnings_ = ["<u>the model's</u>"]
+    page = report(model, IRIS, title="</title><u>", notes=["<u>note"], warnings=["<u>warning"])
+    for text in *names, "</title><u>", "<u>note", "<u>warning", "<u>the model's</u>":
+        assert text in words(page)
+    assert not re.search(r'<script|<u>|<link|url\(|href=|<img (?!src="data:)', page)
+    assert {"温度", "$a$ {{ 7 * 7 }}"} <= {text for svg in figures(page) for text in svg.itertext()}
+
+
+def test_a_volume_comes_first_in_three_slices():
+    volume = np.random.default_rng(0).random((6, 7, 8))
+    model = FuzzyCMeans(2, random_state=0).fit(X := volume.reshape(-1, 1))
+    page = report(model, X, image=model.labels_.reshape(volume.shape), original=volume)
+    assert "The segmented volume" in page
+    assert len(figures(page)[0].findall(".//{*}image")) == 6
+
+
+def test_matplotlib_settings_neither_change_the_report_nor_are_changed():
+    model = FuzzyCMeans(3, random_state=0).fit(IRIS)
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
+        page = report(model, IRIS)
+        assert matplotlib.rcParams["text.usetex"]
+    assert page == report(model, IRIS)
