@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sys
 
@@ -71,6 +72,11 @@ def test_a_local_cluster_is_private_and_ends_with_its_block():
             if connection.status == psutil.CONN_LISTEN
         } == {"127.0.0.1"}
     assert not any(worker.is_running() for worker in workers)
+
+
+def test_local_workers_leave_ctrl_c_to_the_client():
+    with connect(cluster="local", jobs=1) as client:
+        assert list(client.run(signal.getsignal, signal.SIGINT).values()) == [signal.SIG_IGN]
 
 
 def test_a_scheduler_is_joined_by_address_or_file_and_left_running(tmp_path):
