@@ -146,7 +146,7 @@ def profiles(model: FuzzyClusterer, X: Any) -> Figure:
         fig, (ax,) = panels(FULL, min(2.5 + 0.1 * c, 9))
         reach = float(np.quantile(abs(centers), 0.99)) or 1
         cells = ax.imshow(centers, "RdBu_r", aspect="auto", vmin=-reach, vmax=reach)
-        fig.colorbar(cells, label=units.replace("\n", " "), aspect=40).outline.set_visible(False)
+        fig.colorbar(cells, label=units, aspect=40).outline.set_visible(False)
         ax.yaxis.set_major_locator(whole_numbers(30))
         describe(ax, y="cluster")
         _name_features(ax, seen.names, 40)
@@ -154,7 +154,7 @@ def profiles(model: FuzzyClusterer, X: Any) -> Figure:
 
     columns = min(c, 2 if c == 4 else 3 if c in (5, 6, 9) or p > 12 else 4)
     fig, axes = panels(FULL, 1.9, c, columns)
-    fig.set_figheight(fig.get_figheight() + 1)
+    fig.set_figheight(fig.get_figheight() + 0.6 + 0.05 * min(max(map(len, seen.names)), 22))
     inside = np.nan_to_num(rows[seen.labels >= 0])
     low, high = np.quantile(np.append(inside, centers), [0.002, 0.998])
     low, high = min(low, centers.min()), max(high, centers.max())
@@ -170,7 +170,7 @@ def profiles(model: FuzzyClusterer, X: Any) -> Figure:
         ax.plot(centers[k], color=INK, linewidth=1.5, marker="o" if p <= 20 else "", markersize=3.5)
         ax.set(xlim=(-0.3, p - 0.7), ylim=(low - margin, high + margin))
         describe(ax, y="" if k % columns else units, title=f"cluster {k}")
-        _name_features(ax, seen.names if k + columns >= c else [], 48 // columns)
+        _name_features(ax, seen.names if k // columns == (c - 1) // columns else [], 48 // columns)
         if k % columns:
             ax.set_yticks([])
     return fig

@@ -28,7 +28,11 @@ if TYPE_CHECKING:
 
 _MOST_WRITTEN = 12  # rows or columns of a matrix whose cells are still legible
 
-_BETTER = metrics.BETTER | {"information": "lower", "standing_apart": "higher"}
+_BETTER = metrics.BETTER | {
+    "information": "lower",
+    "hard_information": "lower",
+    "standing_apart": "higher",
+}
 _TITLES = {
     "xie_beni": "Xie-Beni",
     "fukuyama_sugeno": "Fukuyama-Sugeno",
@@ -37,6 +41,7 @@ _TITLES = {
     "pbmf": "PBMF",
     "gd": "GD",
     "information": "Information criterion",
+    "hard_information": "Information criterion of hard clusters",
     "standing_apart": "Clusters standing apart",
 }
 
