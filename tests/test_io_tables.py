@@ -55,6 +55,7 @@ SAVED = {
     "a code": each_line(lambda i, s: f"{s},{i * i:04d}", "a,b,c,branch"),
     "line breaks in cells": each_line(lambda i, s: f'{s},"one\n1,2,3,""two"""', "a,b,c,note"),
     "an inch mark": each_line(lambda i, s: s + (',5" disk' if i == 3 else ",x"), "a,b,c,note"),
+    "a unit in each cell": each_line(lambda i, s: s + " cm"),
     "dollars": each_line(lambda i, s: "$" + s),
 }
 
@@ -137,6 +138,7 @@ def test_a_stray_word_is_reported_with_its_line_and_each_flag_settles_it(read):
         (CLEAN + "1,5%,3\n", "line 42 .* '5%'"),
         ("a,b,c\nkg,m,s\n" + BODY, "line 2 .* --skip-rows 2"),
         (each_line(lambda i, s: s + (',"x' if i == 3 else ",x"), "a,b,c,d"), "line 5 opens a"),
+        (each_line(lambda i, s: s if i % 2 else "1,<LOD,3"), "line 2 .*'<LOD' .and 19 more"),
         ("a\n1,5\n2,25\n", "--delimiter"),
     ],
 )

@@ -19,7 +19,7 @@ from dfcm import io
 from dfcm.cli.parser import METHODS, MODEL_FLAGS, build_parser
 from dfcm.cli.summary import summarize
 from dfcm.deploy import connect
-from dfcm.io.dataset import memory_to_keep
+from dfcm.io.dataset import free_memory
 from dfcm.io.folder import OutputFolder, output_folder
 from dfcm.io.formats import find_files, size_on_disk
 
@@ -122,8 +122,9 @@ def _opened(
 def _cluster(args: Namespace, files: Sequence[Path]) -> Any:
     cluster = args.cluster
     if not (cluster or args.scheduler):
-        # Threads are faster until the rows must be read again on every pass.
-        if args.jobs is None and size_on_disk(files) < memory_to_keep():
+        # Threads are faster. Beyond memory, workers that keep to a limit and are replaced when
+        # they die are worth their cost.
+        if args.jobs is None and size_on_disk(files) < free_memory():
             return nullcontext()
         cluster = "local"
     jobs = 2 if args.jobs is None else args.jobs

@@ -45,6 +45,7 @@ def to_numbers(cells: pa.Array, decimal: str, na: Sequence[str]) -> tuple[Array,
             return _floats(cells), None
     cells = pc.utf8_trim_whitespace(cells)
     cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(gaps(na))), None, cells)
+    cells = _without_shared_unit(cells)
     is_number = pc.match_substring_regex(cells, NUMBER[decimal])
     numbers = pc.if_else(is_number, cells, None)
     try:
@@ -66,6 +67,15 @@ def _floats(cells: pa.Array) -> Array:
     return np.asarray(cells.cast(pa.float64()))
 
 
+def _without_shared_unit(cells: pa.Array) -> pa.Array:
+    """5.1 cm is a number where every cell is in cm."""
+    first = cells.drop_null()[:1].to_pylist()
+    match = first and re.fullmatch(r"[-+]?[0-9][0-9.,]*( [^\d\s]{1,8})", first[0])
+    if match and pc.all(pc.ends_with(cells, match[1])).as_py():
+        return pc.utf8_slice_codeunits(cells, 0, -len(match[1]))
+    return cells
+
+
 def _has_usual_unit(numbers: pa.Array) -> pa.Array:
     """5% among plain numbers, or €5 among dollars, is not on the column's scale."""
     units = pc.replace_substring_regex(numbers, f"[^{_UNIT[1:]}", "")
@@ -76,7 +86,8 @@ def _has_usual_unit(numbers: pa.Array) -> pa.Array:
 def decimal_evidence(columns: Iterable[pa.Array]) -> Evidence:
     found: Evidence = {}
     for j, column in enumerate(columns):
-        cells = pc.utf8_trim_whitespace(column.filter(pc.match_substring_regex(column, "[.,]")))
+        marked = column.filter(pc.match_substring_regex(column, "[.,]"))
+        cells = _without_shared_unit(pc.utf8_trim_whitespace(marked))
         reads = {mark: np.asarray(pc.match_substring_regex(cells, NUMBER[mark])) for mark in ".,"}
         if 2 * np.sum(reads["."] | reads[","]) < len(cells):
             continue

@@ -96,7 +96,8 @@ class Dataset:
         self.features = [names[candidates[k]] for k in used]
         reasons = _by_reason(names, left_out)
         if not used:
-            raise ValueError(f"{data} has no column of numbers to cluster. {' '.join(reasons)}")
+            why = " ".join([*reasons, *source.notes[:3]])
+            raise ValueError(f"{data} has no column of numbers to cluster. {why}")
         if model is not None and len(used) != model.n_features_in_:
             raise ValueError(
                 f"the model has {model.n_features_in_} features and {data} has {len(used)} "
@@ -118,7 +119,7 @@ class Dataset:
         """Read everything once, for the sizes of the parts and the statistics of the columns."""
         parts = self.source.split()
         tasks.check_visible(self.files)
-        room = 0 if tasks.active_client() else memory_to_keep()
+        room = 0 if tasks.active_client() else free_memory() // 5  # a scaled copy comes too
         self.chunks: list[Chunk] = []
         self.moments = Moments.of(np.empty((0, len(columns))))
         words: dict[int, Words] = {}
@@ -152,12 +153,10 @@ class Dataset:
         reasons = {}
         for k, j in enumerate(columns):
             name, numbers, found = self.source.names[j], self.moments.count[k], words.get(j)
-            if found and (chosen or (numbers > 1 and found.total <= max(numbers / 10, 1))):
+            if found and (chosen or numbers > max(found.total / 2, 1)):
                 raise ValueError(self._stray_word(name, found))
             if found:
                 reasons[j] = "text"
-                if numbers >= found.total / 2:
-                    self.warnings.append(f"Left out as text: {self._stray_word(name, found)}.")
             elif not numbers and (fitting or not chosen):
                 reasons[j] = "empty"
             elif not chosen and is_running_number(self.moments, k, len(self.files)):
@@ -226,11 +225,11 @@ class Dataset:
         return da.Array(graph, name, sizes, meta=np.empty((0, 0), self.dtype))
 
 
-def memory_to_keep() -> int:
-    """The bytes of rows worth keeping, with room for their scaled copy and within a job's limit."""
+def free_memory() -> int:
+    """In bytes, within the limit of a container or batch job."""
     from distributed.system import MEMORY_LIMIT
 
-    return int(min(psutil.virtual_memory().available, MEMORY_LIMIT)) // 5
+    return int(min(psutil.virtual_memory().available, MEMORY_LIMIT))
 
 
 def _survey_part(

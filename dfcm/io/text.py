@@ -66,7 +66,9 @@ class TextTable(Source[Lines]):
             if (lines := self._open(path, scratch / f"{number}.csv"))
         ]
         if not self._files:
-            raise ValueError(f"{files[0]} has no rows of numbers")
+            raise ValueError(
+                " ".join([f"{files[0]} has no rows of numbers.", *self.notes[:-1][:1]])
+            )
         first = self._files[0]
         self.header = first.layout.header
         for other in self._files:
