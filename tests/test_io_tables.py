@@ -111,6 +111,8 @@ def test_thousands_separators_are_read_when_proven_and_asked_about_when_not(read
 def test_numbers_as_column_names(read):
     assert read(each_line(lambda i, s: f"g{i},{s}", "gene,0,10,20")).features == ["0", "10", "20"]
     assert read(pd.DataFrame(X[:, :2]).astype(int).to_csv()).features == ["0", "1"]
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read(each_line(lambda i, s: f"g{i},{s}", "gene,10,10,20"))
     doubtful = "1,2,3\n" + "".join(f"{i % 5},{i % 3},{i % 2}\n" for i in range(30))
     with pytest.raises(ValueError, match="--header or --no-header"):
         read(doubtful)

@@ -19,7 +19,7 @@ from dfcm import io
 from dfcm.cli.parser import METHODS, MODEL_FLAGS, build_parser
 from dfcm.cli.summary import summarize
 from dfcm.deploy import connect
-from dfcm.io.dataset import free_memory
+from dfcm.io.dataset import fits_in_memory
 from dfcm.io.folder import OutputFolder, output_folder
 from dfcm.io.formats import find_files, size_on_disk
 
@@ -124,7 +124,7 @@ def _cluster(args: Namespace, files: Sequence[Path]) -> Any:
     if not (cluster or args.scheduler):
         # Threads are faster. Beyond memory, workers that keep to a limit and are replaced when
         # they die are worth their cost.
-        if args.jobs is None and size_on_disk(files) < free_memory():
+        if args.jobs is None and fits_in_memory(size_on_disk(files)):
             return nullcontext()
         cluster = "local"
     jobs = 2 if args.jobs is None else args.jobs

@@ -119,12 +119,12 @@ class Dataset:
         """Read everything once, for the sizes of the parts and the statistics of the columns."""
         parts = self.source.split()
         tasks.check_visible(self.files)
-        room = 0 if tasks.active_client() else free_memory() // 5  # a scaled copy comes too
+        keep, nbytes = not tasks.active_client(), 0
         self.chunks: list[Chunk] = []
         self.moments = Moments.of(np.empty((0, len(columns))))
         words: dict[int, Words] = {}
         empty_rows = 0
-        survey = partial(_survey_part, self.source, columns, room > 0)
+        survey = partial(_survey_part, self.source, columns, keep)
         label = "Reading" if self.verbose else None
         for part, (block, moments) in zip(parts, tasks.run(survey, parts, label), strict=True):
             start = self.moments.n_rows
@@ -134,15 +134,16 @@ class Dataset:
             self.dtype = block.values.dtype
             self.moments += moments
             empty_rows += block.empty_rows
-            room -= block.values.nbytes
+            nbytes += block.values.nbytes
+            keep = keep and fits_in_memory(4 * nbytes)  # a scaled copy comes too
             rows = range(start, self.moments.n_rows)
             if rows:
-                kept = block.values if room > 0 else None
+                kept = block.values if keep else None
                 self.chunks.append(Chunk(self.source, part, columns, rows, kept))
         self.n_rows = self.moments.n_rows
         if not self.n_rows:
             raise ValueError(f"{self.files[0]} has no rows")
-        if room <= 0:
+        if not keep:
             self.chunks = [replace(chunk, kept=None) for chunk in self.chunks]
         return words, empty_rows
 
@@ -225,11 +226,13 @@ class Dataset:
         return da.Array(graph, name, sizes, meta=np.empty((0, 0), self.dtype))
 
 
-def free_memory() -> int:
-    """In bytes, within the limit of a container or batch job."""
+def fits_in_memory(nbytes: int) -> bool:
+    """Whether so much is free, within the limit of a container or batch job."""
+    if nbytes < 1 << 26:  # not worth the import
+        return True
     from distributed.system import MEMORY_LIMIT
 
-    return int(min(psutil.virtual_memory().available, MEMORY_LIMIT))
+    return bool(nbytes < min(psutil.virtual_memory().available, MEMORY_LIMIT))
 
 
 def _survey_part(

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import isnan
 from statistics import median_low
 from typing import NamedTuple
 
@@ -202,17 +203,21 @@ def _numbers_are_names(first: _Row, body: _Body) -> bool:
         even = len(set(rises)) == 1 and (len(rises) > 1 or values(row) == [0, 1])
         return all(rise > 0 for rise in rises) and (even or len(rises) > 5)
 
-    def is_foreign(value: float, column: tuple[float, ...]) -> bool:
-        known = [x for x in column if x == x] or [value]
+    def is_foreign(j: int) -> bool:
+        """A whole number above fractions, or one far outside its column."""
+        known = [_value(row.cells[j]) for row in rest if row.kinds[j] == "n"]
+        if len(known) < 10 or any(map(isnan, known)):
+            return False
         low, high = min(known), max(known)
-        whole = value.is_integer() and sum(x.is_integer() for x in known) < len(known) / 10
-        return len(known) >= 10 and (whole or not 2 * low - high <= value <= 2 * high - low)
+        fractions = sum(x.is_integer() for x in known) < len(known) / 10
+        inside = 2 * low - high <= _value(first.cells[j]) <= 2 * high - low
+        return not inside or (fractions and first.cells[j].strip().isdigit())
 
-    rising = len(columns) > 1 and all(rise > 0 for rise in steps(first))
+    varies = len(set(values(first))) > 1
     signs = [
         any(first.kinds[j] == "w" for j in body.numeric),
-        rising and all(map(is_foreign, values(first), zip(*map(values, rest), strict=True))),
-        rising and is_series(first) and sum(map(is_series, rest)) <= len(rest) / 20 - 0.5,
+        varies and all(map(is_foreign, columns)),
+        varies and is_series(first) and sum(map(is_series, rest)) <= len(rest) / 20 - 0.5,
     ]
     if sum(signs) + (any(signs) and first.kinds[0] == " ") == 1:
         raise ValueError(
