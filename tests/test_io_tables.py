@@ -177,7 +177,7 @@ def test_standardising_in_parts_equals_standardising_at_once(read):
 
 
 def test_a_dominant_row_is_named_and_does_not_set_the_scale(read):
-    data = read(CLEAN + "1e6,1e6,1e6\n", part_bytes=100)
+    data = read(CLEAN + "1e20,1e20,1e20\n", part_bytes=100)
     assert_allclose(io.prepare(data).std, X.std(axis=0))
     assert ["--skip-rows 42" in warning for warning in data.warnings] == [True]
 
@@ -187,6 +187,11 @@ def test_chance_and_rare_events_make_no_dominant_row(tmp_path):
     values[:, 0] = 5 * (np.arange(30) == 3)
     np.save(tmp_path / "wide.npy", values)
     assert io.read(tmp_path / "wide.npy").moments.dominant_rows() == {}
+
+
+def test_a_numeric_class_label_is_pointed_out(read):
+    io.prepare(data := read(each_line(lambda i, s: f"{s},{i % 3}", "a,b,c,Label")))
+    assert ["--exclude Label" in warning for warning in data.warnings] == [True]
 
 
 def test_skew_and_unequal_variance_are_pointed_out_with_their_flags(read):

@@ -98,7 +98,8 @@ class Moments:
         others = self.squares - own
         # Eight deviations of the others are beyond chance, however many columns there are.
         dominated = (own > others) & (own * (n - 2) > 64 * others) & (n >= 20) & (self.variance > 0)
-        rare_event = (self.low == 0) & np.isclose(self.mean * n, self.high, rtol=1e-12, atol=0)
+        # The others are all equal, and not merely dwarfed by a fill value such as 1e20.
+        rare_event = (others < 1e-13 * own) & (self.high - self.low < 1e4)
         found = {int(rows[j]): int(j) for j in np.flatnonzero(dominated & ~rare_event)[::-1]}
         # Where there are many, the data have heavy tails, and no row is to blame.
         return found if len(found) <= max(3, self.n_rows / 100) else {}

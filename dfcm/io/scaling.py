@@ -85,6 +85,9 @@ def _advice(data: Dataset, moments: Moments, scale: str, log: bool) -> list[str]
             f"{names[top]} has {share:.0%} of the variance, so the other features hardly count; "
             "--scale standard weighs them alike."
         )
+    for name, whole in zip(names, moments.whole, strict=True):
+        if whole and name.lower() in ("class", "cluster", "label", "target"):
+            advice.append(f"{name} looks like a class label; --exclude {name} leaves it out.")
     size = np.maximum(np.abs(moments.low), np.abs(moments.high))
     unnamed_first = (
         data.source.is_table and not data.source.named and data.chunks[0].columns[0] == 0
