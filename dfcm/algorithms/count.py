@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dfcm.algorithms import local, validity
+from dfcm.algorithms.separation import stand_apart
 from dfcm.arrays import Array
 from dfcm.engine import Block, Rows
 from dfcm.engine.sample import Sample
@@ -20,7 +21,16 @@ _HIGHER_IS_BETTER = {
     "fuzzy_silhouette": True,
     "davies_bouldin": False,
     "xie_beni": False,
+    "standing_apart": True,
 }
+_INDICES = {
+    "calinski_harabasz": "Calinski-Harabasz",
+    "fuzzy_silhouette": "the silhouette",
+    "davies_bouldin": "Davies-Bouldin",
+    "xie_beni": "Xie-Beni",
+}
+
+Tried = dict[int, tuple[Euclidean, dict[str, float]]]  # each count's solution and scores
 
 
 class Count(NamedTuple):
@@ -42,33 +52,37 @@ def choose_count(
     n_rows: int,
     rng: np.random.Generator,
 ) -> Count:
-    """The count with the best Calinski-Harabasz index. All are solved hard, so none collapses."""
+    """The count with the best Calinski-Harabasz index, or a larger one whose clusters all stand apart.
+
+    That index alone stops short among many features. All counts are solved hard, so none collapses.
+    """
     limit = max(2, min(coreset.size // 5, MOST_COUNTS))
     allowed = sorted(set(counts)) if counts else list(range(2, limit + 1))
     allowed = [c for c in allowed if c < coreset.size] or allowed[:1]
-    # With one feature that index grows without end, as any interval can be halved.
+    # With one feature the index grows without end, as any interval can be halved.
     criterion = "calinski_harabasz" if rows.n_features > 1 else "fuzzy_silhouette"
     score = partial(_score, coreset, like, fill, local.new_seed(rng))
-    found: dict[int, tuple[Euclidean, dict[str, float]]] = {}
+    found: Tried = {}
     top = allowed[-1] if counts else min(largest_count(n_rows), limit)
     wanted = allowed if counts and len(allowed) <= 32 else _coarse(allowed, top)
     while wanted:
         found.update(rows.sum_tasks(score, wanted[::-1]))
-        ranked = _ranked(found, criterion)
-        wanted = _finer(allowed, sorted(found), ranked[:3])
-    tried = sorted(found)
+        ranked, fullest = _ranked(found, criterion), _ranked(found, "standing_apart")
+        wanted = _finer(allowed, sorted(found), [*ranked[:3], *fullest[:2]])
+    clear = [c for c in found if c >= ranked[0] and found[c][1]["standing_apart"] == c]
+    best, tried = max(clear, default=ranked[0]), sorted(found)
     scores = {name: [found[c][1][name] for c in tried] for name in _HIGHER_IS_BETTER}
-    return Count(found[ranked[0]][0], {"n_clusters": tried, **scores}, _doubt(found, criterion))  # type: ignore[dict-item]
+    doubt = None if clear else _doubt(found, criterion)
+    return Count(found[best][0], {"n_clusters": [*tried], **scores}, doubt)
 
 
-def _score(
-    coreset: Sample, like: Euclidean, fill: Array, seed: int, c: int
-) -> list[tuple[int, tuple[Euclidean, dict[str, float]]]]:
+def _score(coreset: Sample, like: Euclidean, fill: Array, seed: int, c: int) -> list[Any]:
     model, _ = local.swapped(coreset, local.blank(like, c, fill), seed + (c << 32), seeding=True)
     indices = validity.Indices(model, validity.piece_sums(model, Block(*coreset[:2])))
-    scores = {name: validity.quietly(getattr(indices, name)) for name in _HIGHER_IS_BETTER}
+    scores = {name: validity.quietly(getattr(indices, name)) for name in _INDICES}
     # The coreset's rows, not their weights, are the degrees of freedom.
     scores["calinski_harabasz"] = validity.quietly(partial(indices.calinski_harabasz, coreset.size))
+    scores["standing_apart"] = int(stand_apart(coreset, model).sum())
     return [(c, (model, scores))]
 
 
@@ -93,25 +107,26 @@ def _finer(allowed: list[int], tried: list[int], leaders: list[int]) -> list[int
     return sorted(wanted)
 
 
-def _ranked(found: dict[int, tuple[Euclidean, dict[str, float]]], index: str) -> list[int]:
+def _ranked(found: Tried, index: str) -> list[int]:
     sign = -1 if _HIGHER_IS_BETTER[index] else 1
     values = {c: sign * scores[index] for c, (_, scores) in found.items()}
     return sorted(found, key=lambda c: (math.inf if math.isnan(values[c]) else values[c], c))
 
 
-def _doubt(found: dict[int, tuple[Euclidean, dict[str, float]]], criterion: str) -> str | None:
+def _doubt(found: Tried, criterion: str) -> str | None:
     if len(found) < 2:
         return None
     best, *runners_up = _ranked(found, criterion)
-    others = {name: _ranked(found, name)[0] for name in _HIGHER_IS_BETTER if name != criterion}
+    others = {name: _ranked(found, name)[0] for name in _INDICES if name != criterion}
     agreeing = sum(c == best for c in others.values())
     weak = not found[best][1]["fuzzy_silhouette"] > 0.55
-    if agreeing >= 2 and best != max(found) and not weak:
+    at_end = best == max(found) or best == min(found) > 2
+    if agreeing >= 2 and not at_end and not weak:
         return None
-    reasons = [f"{name} prefers {c}" for name, c in others.items() if c != best]
-    reasons += ["it is the largest count tried"] if best == max(found) else []
+    reasons = [f"{_INDICES[name]} prefers {c}" for name, c in others.items() if c != best]
+    reasons += ["it is at an end of the counts tried"] if at_end else []
     reasons += ["the clusters overlap much"] if weak else []
     return (
-        f"There is no clear number of clusters. {best} is best by {criterion} (runners-up: "
-        f"{', '.join(map(str, runners_up[:2]))}), but {'; '.join(reasons)}. See count_scores_."
+        f"There is no clear number of clusters. {best} is best by {_INDICES[criterion]} (runners-up: "
+        f"{', '.join(map(str, runners_up[:2]))}), but {'; '.join(reasons)}."
     )

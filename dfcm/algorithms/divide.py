@@ -7,12 +7,14 @@ import numpy as np
 
 from dfcm.algorithms import local
 from dfcm.algorithms.matching import Matching, match
+from dfcm.algorithms.separation import keepers, keeps
 from dfcm.algorithms.survey import Survey, is_tiny
 from dfcm.arrays import Array
 from dfcm.engine.sample import Partition, Sample
 from dfcm.kernels.euclidean import Euclidean
 
 MOST_SUBSETS = 64
+_ROUNDS = 3  # of the last swap search: clusters that overlap have many optima of nearly equal worth
 _VALUES_IN_A_FULL_SUBSET = 2**24  # subsets that cover every row aim at this size, for memory's sake
 
 
@@ -82,12 +84,20 @@ def divide_and_conquer(survey: Survey, m: float, plan: Plan, rng: np.random.Gene
 
 
 def rescued(survey: Survey, start: Euclidean, rival: Euclidean, seed: int) -> Euclidean:
-    """The start, unless moving centres does clearly better on the coreset.
+    """The start, unless it lacks a cluster or moving centres does clearly better on the coreset.
 
-    The coreset holds the worst fitted of all rows, so it sees small far clusters that no subset saw.
+    The coreset holds the worst fitted of all rows, so it sees small far clusters that no subset
+    saw; `rival` is its own solution. A cluster that stands apart never loses its centre, although
+    FCM's objective can be lower with two centres in a large cluster and none in a small one.
     """
-    best, reached = local.settled(survey.coreset, start)
-    if local.objective(survey.coreset, rival) < reached * (1 - 1e-4):
+    coreset, known = survey.coreset, (survey.hard, survey.apart)
+    if survey.apart.all():
+        return start if keeps(start, *known) else rival
+    best, reached = local.settled(coreset, start)
+    if not keeps(best, *known) and keeps(rival, *known):
+        start, best, reached = rival, rival, local.objective(coreset, rival)
+    elif local.objective(coreset, rival) < reached:
         best = rival
-    best, found = local.swapped(survey.coreset, best, seed)
-    return best if found < reached * (1 - min(1e-3, 0.05 / len(start.centers))) else start
+    best, found = local.swapped(coreset, best, seed, rounds=_ROUNDS, fixed=keepers(best, *known))
+    better = found < reached * (1 - min(1e-3, 0.05 / len(start.centers)))
+    return best if better and keeps(best, *known) else start

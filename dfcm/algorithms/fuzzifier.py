@@ -1,14 +1,15 @@
 """Finding an m at which centres stay apart, and whether there are clusters to keep apart."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from dfcm.algorithms import local
 from dfcm.algorithms.refine import step
+from dfcm.algorithms.survey import Survey
 from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import is_sparse
 from dfcm.engine.sample import Sample
 from dfcm.kernels import blocks
+from dfcm.kernels.blocks import Model
 from dfcm.kernels.euclidean import Euclidean
 
 LADDER = (
@@ -30,41 +31,67 @@ LADDER = (
     1.001,
 )
 
+_HEADROOM = 1.15
+
 NO_EVIDENCE = (
     "There is no evidence of clusters: the data cluster no better than a copy with shuffled "
     "columns. Centres lie on each other, and memberships near 1/n_clusters say so truly."
 )
 
 
-def choose_m(sample: Sample, coreset: Sample, hard: Euclidean, seed: int) -> tuple[Euclidean, bool]:
+def choose_m(survey: Survey, seed: int) -> tuple[Euclidean, bool]:
     """The coreset's solution at the m to use, and whether there are clusters to speak of."""
-    fuzzy, works = solve_at(coreset, hard, LADDER[0])
-    if works or len(hard.centers) == 1:
+    coreset, hard = survey.coreset, survey.hard
+    fuzzy, works = solve_at(coreset, hard, LADDER[0], survey.apart)
+    if works or not local.objective(coreset, hard):  # rows all on centres: nothing to keep apart
         return fuzzy, True
-    if not beats_shuffled(sample, hard, seed):
+    if not beats_shuffled(survey.sample, hard, seed):
         return fuzzy, False
-    return largest_working(coreset, hard, below=LADDER[0]), True
+    return largest_working(coreset, hard, LADDER[0], survey.apart), True
 
 
-def largest_working(coreset: Sample, hard: Euclidean, below: float) -> Euclidean:
-    """The solution at the largest m of the ladder that works, or else at its last."""
-    for m in [m for m in LADDER if m < below] or LADDER[-1:]:
-        fuzzy, works = solve_at(coreset, hard, m)
-        if works:
+def largest_working(
+    coreset: Sample, hard: Euclidean, below: float, apart: Array | None = None
+) -> Euclidean:
+    """The solution at the largest m of the ladder that works, or else at its last.
+
+    Collapse sets in abruptly, and sooner on all rows than on a sample, so each m needs headroom.
+    """
+    rungs = [m for m in LADDER if m < below] or LADDER[-1:]
+    for m in rungs:
+        fuzzier, works = solve_at(coreset, hard, 1 + (m - 1) * _HEADROOM, apart)
+        if works and (apart is None or not apart.all() or is_decided(coreset, fuzzier)):
             break
-    return fuzzy
+    return solve_at(coreset, hard, m)[0]
 
 
-def solve_at(coreset: Sample, hard: Euclidean, m: float) -> tuple[Euclidean, bool]:
-    """Soften a k-means solution. m works if each centre keeps half its distance to its neighbour."""
+def is_decided(sample: Sample, model: Model) -> bool:
+    """Whether nearly all rows belong mostly to one cluster, as rows of separate clusters should."""
+    fits = blocks.fits(sample.values, model)
+    # A row's cost is its nearest squared distance times its top membership to the power m - 1.
+    return bool((fits.cost >= fits.nearest * 0.5 ** (model.m - 1)).mean() >= 0.98)
+
+
+def solve_at(
+    coreset: Sample, hard: Euclidean, m: float, apart: Array | None = None
+) -> tuple[Euclidean, bool]:
+    """Soften a k-means solution, and tell whether m works.
+
+    It does if no centres merge, and none whose cluster stands `apart` is being drawn out of it.
+    """
     fuzzy, _ = local.settled(coreset, hard._replace(m=m), tol=1e-5)
-    kept = neighbor_distances(fuzzy.centers) >= 0.5 * neighbor_distances(hard.centers)
-    return fuzzy, bool(kept.all())
+    if apart is not None and apart.any():
+        drift = ((fuzzy.centers - hard.centers) ** 2).sum(axis=1) ** 0.5
+        if (drift > 0.3 * local.neighbor_distances(hard.centers))[apart].any():
+            return fuzzy, False
+        if apart.all():
+            return fuzzy, True
+    return fuzzy, not has_merged(coreset, fuzzy, 0.5)
 
 
 def merge_notes(sample: Sample, model: Euclidean, seed: int) -> list[str]:
     """If the model's centres have merged: the cause, and what to do."""
-    if not has_merged(sample, model):
+    if not has_merged(sample, model, 0.25):
         return []
     c, distinct = len(model.centers), sample.distinct().size
     if distinct < c:
@@ -82,23 +109,17 @@ def merge_notes(sample: Sample, model: Euclidean, seed: int) -> list[str]:
     ]
 
 
-def has_merged(sample: Sample, model: Euclidean) -> bool:
-    """Whether some centres lie much closer together than the means of their own rows do."""
+def has_merged(sample: Sample, model: Euclidean, share: float) -> bool:
+    """Whether some centres lie within this share of the distance between their own rows' means."""
     hard = model._replace(m=local.HARD)
     _, means = step(hard, blocks.sums(sample.values, sample.weights, hard))
-    apart = neighbor_distances(model.centers)
-    return bool((apart <= 0.25 * neighbor_distances(means.centers)).any()) and len(apart) > 1
-
-
-def neighbor_distances(centers: Array) -> Array:
-    distances = cdist(centers, centers)
-    distances.flat[:: len(centers) + 1] = np.inf
-    return distances.min(axis=1)  # type: ignore[no-any-return]
+    apart = local.neighbor_distances(model.centers)
+    return len(apart) > 1 and bool((apart <= share * local.neighbor_distances(means.centers)).any())
 
 
 def beats_shuffled(sample: Sample, like: Euclidean, seed: int) -> bool:
     real, chance = explained_and_shuffled(sample, like, seed)
-    return real > 1.1 * chance
+    return real - chance > 0.1 * min(chance, 1 - chance)
 
 
 def explained_and_shuffled(sample: Sample, like: Euclidean, seed: int) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """Clustering a sample that is in memory."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from dfcm.algorithms.refine import placed
 from dfcm.arrays import Array
@@ -52,12 +53,20 @@ def settled(sample: Sample, model: Euclidean, tol: float = 1e-4) -> tuple[Euclid
 
 
 def swapped(
-    sample: Sample, model: Euclidean, seed: int, seeding: bool = False
+    sample: Sample,
+    model: Euclidean,
+    seed: int,
+    *,
+    seeding: bool = False,
+    rounds: int = 1,
+    fixed: Array | None = None,
 ) -> tuple[Euclidean, float]:
-    """Swap search: move the least missed centre to the worst fitted rows, while that helps."""
-    return blocks.search(
-        *sample[:2], model, seeding=seeding, steps=30, tol=2e-4, swapping=True, seed=seed
-    )
+    """Swap search: move the least missed centre to the worst fitted rows, while that helps.
+
+    It stops after `rounds` rounds of failures. Centres marked as `fixed` are not swapped.
+    """
+    swaps = {"rounds": rounds, "fixed": fixed, "seed": seed}
+    return blocks.search(*sample[:2], model, seeding=seeding, steps=30, tol=2e-4, **swaps)  # type: ignore[arg-type]
 
 
 def objective(sample: Sample, model: Model) -> float:
@@ -79,3 +88,9 @@ def quantile(values: Array, share: float) -> float:
     """The value of that rank; `np.quantile` takes longer than a small fit."""
     rank = int(share * (len(values) - 1))
     return float(np.partition(values, rank)[rank])
+
+
+def neighbor_distances(centers: Array) -> Array:
+    distances = cdist(centers, centers)
+    distances.flat[:: len(centers) + 1] = np.inf
+    return distances.min(axis=1)  # type: ignore[no-any-return]

@@ -7,16 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dfcm.algorithms import covariances, criteria, local, validity
+from dfcm.algorithms.fuzzifier import LADDER, is_decided
 from dfcm.algorithms.refine import Progress, refine
+from dfcm.algorithms.separation import stand_apart
 from dfcm.arrays import Array
 from dfcm.engine import Block, MemoryRows
 from dfcm.engine.sample import Sample
 from dfcm.kernels import blocks
+from dfcm.kernels.euclidean import Euclidean
 from dfcm.kernels.mahalanobis import Mahalanobis
 
 SHRINKAGES = (0.1, 0.25, 0.5, 0.75, 1.0)
 RESOLVED = 2.0  # the least Mahalanobis distance between two centres that tells them apart
-_HARD_STEPS, _FUZZY_STEPS, _TOLERANCE = 10, 100, 2e-3
+_HARD_STEPS, _FUZZY_STEPS, _TOLERANCE = 10, (10, 20, 70), 2e-3
+_FINALISTS, _PATIENCE = 4, 10
 
 
 class Stop(NamedTuple):
@@ -27,15 +31,26 @@ class Stop(NamedTuple):
     separation: float
 
 
+class Candidate(NamedTuple):
+    score: float
+    resolved: bool
+    model: Mahalanobis
+
+
 class Choice(NamedTuple):
     model: Mahalanobis
-    resolved: bool
     path: dict[str, list[object]]  # a table, by column
+
+
+def shrinkages(sample: Sample, model: Mahalanobis) -> tuple[float, ...]:
+    """Those to try, in order. The more rows a cluster has for each feature, the less it needs."""
+    rows = sample.size / len(model.centers) / max(1, np.count_nonzero(model.scales))
+    return SHRINKAGES[-2:] if rows < 1 else SHRINKAGES if rows < 20 else (0.002, *SHRINKAGES)
 
 
 def walk_down(sample: Sample, model: Mahalanobis, fewest: int) -> Iterator[Stop]:
     while True:
-        model = fit(sample, model, _HARD_STEPS)
+        model = fit(sample, model._replace(shrinkage=shrinkages(sample, model)[0]), _HARD_STEPS)
         mass, means, scatters = hard_moments(sample, model)
         deltas = covariances.separations(model)
         separation = float(deltas.min())
@@ -69,51 +84,88 @@ def fit(sample: Sample, model: Mahalanobis, steps: int) -> Mahalanobis:
     return refine(rows, Progress(model), steps, _TOLERANCE).model  # type: ignore[return-value]
 
 
-def soften(sample: Sample, hard: Mahalanobis, m: float, paper: bool) -> tuple[Mahalanobis, bool]:
+def soften(
+    sample: Sample, hard: Mahalanobis, m: float, tried: Sequence[float], paper: bool
+) -> tuple[Mahalanobis, bool]:
     """The fuzzy model with the least shrinkage that keeps all clusters apart, if there is one."""
     moments = hard_moments(sample, hard)
-    for shrinkage in SHRINKAGES:
+    for shrinkage in tried:
         like = hard._replace(m=m, shrinkage=shrinkage, log_determinant=paper)
-        fuzzy = fit(sample, covariances.shrunk(like, *moments), _FUZZY_STEPS)
-        if covariances.separations(fuzzy).min() >= RESOLVED:
+        fuzzy = covariances.shrunk(like, *moments)
+        for steps in _FUZZY_STEPS:  # most collapses show early
+            fuzzy = fit(sample, fuzzy, steps)
+            if covariances.separations(fuzzy).min() < RESOLVED:
+                break
+        else:
             return fuzzy, True
     return fuzzy, False
+
+
+def fuzzy_models(
+    sample: Sample, hard: Mahalanobis, m: float | None, paper: bool
+) -> list[tuple[Mahalanobis, bool]]:
+    """Fuzzy models of the walk's count, and whether each resolves.
+
+    A merge cannot be undone, so k-means at that count gives a second start. With no m given it
+    is 2, or lower where the k-means clusters plainly stand apart and yet collapse.
+    """
+    scaled = sample._replace(values=sample.values * hard.scales)
+    k_means, _ = local.swapped(scaled, Euclidean(hard.centers * hard.scales, local.HARD), 0)
+    centers = np.divide(k_means.centers, hard.scales, hard.centers.copy(), where=hard.scales > 0)
+    round_ = covariances.spheres(centers, local.HARD, hard.scales, 1.0, False)
+    tried = shrinkages(sample, hard)
+    models = [soften(sample, start, m or LADDER[0], tried, paper) for start in (round_, hard)]
+    if m is None and not any(ok for _, ok in models) and stand_apart(scaled, k_means).all():
+        for lower in LADDER[1:]:
+            fuzzy, resolved = soften(sample, round_, lower, SHRINKAGES[-2:], paper)
+            if resolved and is_decided(sample, fuzzy):
+                return [(fuzzy, True)]
+    return models
 
 
 def choose(
     sample: Sample,
     start: Mahalanobis,
     counts: Sequence[int],
-    m: float,
+    m: float | None,
     log_determinant: bool,
     criterion: str,
 ) -> Choice:
     """Walk down from `start`, and take the best scoring of `counts` that resolves."""
     stops = {len(stop.model.centers): stop for stop in walk_down(sample, start, min(counts))}
-    softened: dict[int, tuple[Mahalanobis, bool]] = {}
-
-    def fuzzy(c: int) -> tuple[Mahalanobis, bool]:
-        if c not in softened:
-            softened[c] = soften(sample, stops[c].model, m, log_determinant)
-        return softened[c]
-
-    def score(c: int) -> float:
-        if criterion == "gd":
-            return _gd(sample, fuzzy(c)[0])
-        return criteria.information(sample, stops[c].model, *hard_moments(sample, stops[c].model))
-
-    scores = {c: score(c) if c in counts else math.nan for c in stops}
-    ranked = sorted((c for c in stops if c in counts), key=lambda c: (scores[c], c))
-    # The paper takes the smallest GD, resolved or not.
-    best = next((c for c in ranked if criterion == "gd" or fuzzy(c)[1]), min(ranked))
+    hard_scores = {c: _information(sample, stop.model) for c, stop in stops.items()}
+    score, paper = (_gd, True) if criterion == "gd" else (_information, False)
+    fitted: dict[int, Candidate] = {}
+    # Fuzzy fits are dear, so the hard partitions' scores say which counts are worth one.
+    queue = sorted(set(stops) & set(counts), key=lambda c: (hard_scores[c], c))
+    while queue:
+        c = queue.pop(0)
+        fitted[c] = min(
+            (  # the paper takes the smallest GD, resolved or not
+                Candidate(score(sample, model) if resolved or paper else math.inf, resolved, model)
+                for model, resolved in fuzzy_models(sample, stops[c].model, m, log_determinant)
+            ),
+            key=lambda candidate: candidate.score,
+        )
+        best = min(fitted, key=lambda c: (fitted[c].score, c))
+        if not paper and sum(candidate.resolved for candidate in fitted.values()) >= _FINALISTS:
+            queue = [c for c in stops if abs(c - best) == 1 and c in counts and c not in fitted]
+        elif not paper and len(fitted) >= _PATIENCE:  # few clusters are the likeliest to resolve
+            queue = [c for c in queue if c <= max(_PATIENCE, min(counts))]
+    scores = {c: candidate.score for c, candidate in fitted.items() if candidate.score < math.inf}
     path: dict[str, list[object]] = {
         "n_clusters": list(stops),
-        criterion: list(scores.values()),
+        "hard_information": list(hard_scores.values()),
+        criterion: [scores.get(c, math.nan) for c in stops],
         "separation": [stop.separation for stop in stops.values()],
-        "resolved": [softened[c][1] if c in softened else None for c in stops],
+        "resolved": [fitted[c].resolved if c in fitted else None for c in stops],
         "merged": [stop.merged and list(stop.merged) for stop in stops.values()],
     }
-    return Choice(*fuzzy(best), path)
+    return Choice(fitted[best].model, path)
+
+
+def _information(sample: Sample, model: Mahalanobis) -> float:
+    return criteria.information(sample, model, *hard_moments(sample, model))
 
 
 def _gd(sample: Sample, model: Mahalanobis) -> float:

@@ -18,16 +18,20 @@ def lone_clusters(sample: Sample, labels: Array, c: int, row_weight: float) -> A
     return lone
 
 
-def find_strays(coreset: Sample, hard: Euclidean, row_weight: float) -> Array:
+def find_strays(coreset: Sample, hard: Euclidean, row_weight: float, spread: float) -> Array:
     """The numbers of rows that have a centre to themselves, far from all other clusters."""
     c, labels = len(hard.centers), local.labels_of(coreset, hard)
     lone = lone_clusters(coreset, labels, c, row_weight)
     if not lone.any() or lone.all() or coreset.size < 4 * c:
         return coreset.numbers[:0]
-    distances = np.sqrt(blocks.costs(coreset.values, hard._replace(centers=hard.centers[~lone])))
+    others = hard._replace(centers=hard.centers[~lone])
+    distances = np.sqrt(blocks.costs(coreset.values, others))
     ordinary = distances[~lone[labels]]
     median, high = local.quantile(ordinary, 0.5), local.quantile(ordinary, 0.9)
-    far = distances > max(2 * high, median + 10 * (high - median))
+    # Among many small clusters the tail of one is far by their measure, but not by their spacing.
+    spacing = min(local.quantile(local.neighbor_distances(others.centers), 0.5), spread)
+    beyond = min(8 * spacing, max(2 * spacing, 1.5 * spread))
+    far = distances > max(2 * high, median + 10 * (high - median), beyond)
     # Among repeated values nothing has a spread, and a rare value is not an error.
     return coreset.numbers[lone[labels] & far & (high > 0)]
 

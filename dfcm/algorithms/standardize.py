@@ -26,7 +26,9 @@ def feature_scales(sample: Sample) -> tuple[Array, Array]:
     varies = spreads > 1e-14 * np.abs(origin)
     scales = np.divide(1, spreads, out=np.zeros(len(origin)), where=varies)
     complete = seen[:, varies].all(axis=1) & (np.abs(values) <= bound).all(axis=1)
-    if complete.sum() > 2 * varies.sum():  # with fewer rows, any feature follows from the others
+    if (
+        complete.sum() > 2 * varies.sum() > 0
+    ):  # with fewer rows, any feature follows from the others
         scales[_dependent(values[complete] * scales)] = 0
     return origin, scales
 

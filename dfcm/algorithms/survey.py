@@ -9,6 +9,7 @@ from dfcm.algorithms import local, outliers
 from dfcm.algorithms.coreset import draw_coreset
 from dfcm.algorithms.count import Count, choose_count, largest_count
 from dfcm.algorithms.refine import placed
+from dfcm.algorithms.separation import true_clusters
 from dfcm.arrays import Array
 from dfcm.engine import Rows
 from dfcm.engine.block import is_sparse
@@ -40,6 +41,7 @@ class Survey(NamedTuple):
     middle: Array
     spread: float
     hard: Euclidean  # the best k-means solution on the coreset, with the noise distance
+    apart: Array  # which of its clusters stand apart
     count: Count | None
     more_strays: bool
 
@@ -60,6 +62,8 @@ def _breadth(sample: Sample) -> int:
 
 def glance(rows: Rows, c: int, cosine: bool, rng: np.random.Generator, least: int = 1) -> Glance:
     """Draw enough usable rows for c clusters, however many rows are empty."""
+    if not rows.n_rows:
+        raise ValueError("X needs at least one row; got n_samples=0.")
     wanted = size = max(1536, 60 * c)
     while True:
         sample = rows.draw(size, local.new_seed(rng))
@@ -101,7 +105,7 @@ def survey(
         found, row_weight = _survey_once(rows, n_clusters, noise, cosine, rng)
         if noise != 0:
             break
-        strays = outliers.find_strays(found.coreset, found.hard, row_weight)
+        strays = outliers.find_strays(found.coreset, found.hard, row_weight, found.spread)
         if not len(strays) or not rounds_left:
             return found._replace(more_strays=len(strays) > 0)
         rows = rows.seen(excluded=np.union1d(rows.view.excluded, strays))
@@ -138,7 +142,9 @@ def _survey_once(
             pilot = pilot._replace(noise=distance)
     hard, _ = local.swapped(coreset, pilot, local.new_seed(rng), seeding=noise is None)
     known = seen.core, coreset, seen.n_usable, seen.middle, seen.spread
-    return Survey(rows, *known, hard, count, False), row_weight
+    return Survey(
+        rows, *known, *true_clusters(coreset, hard, seen.middle, local.new_seed(rng)), count, False
+    ), row_weight
 
 
 def _coreset(

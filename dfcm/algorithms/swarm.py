@@ -62,13 +62,11 @@ def fly(
     own_best, own_fitness = positions.copy(), np.full(n, np.inf)
     history: list[float] = []
     for t in range(last):
-        models = [placed(like, position) for position in positions]
-        sums = rows.sum(partial(_swarm_sums, models))  # one pass scores the whole swarm
-        for k, model in enumerate(models):
-            fitness, stepped = step(model, sums[k])
-            if fitness < own_fitness[k]:
-                own_best[k], own_fitness[k] = model.centers, fitness
-            positions[k] = stepped.centers if variant.stepping else model.centers
+        if variant.stepping:
+            _, positions = score(rows, like, positions)
+        fitness, _ = score(rows, like, positions)
+        better = fitness < own_fitness
+        own_best[better], own_fitness[better] = positions[better], fitness[better]
         history.append(float(own_fitness.min()))
         stalled = t >= _PATIENCE and history[-1] >= history[-1 - _PATIENCE] * (1 - _THRESHOLD)
         if stalled:
@@ -81,6 +79,13 @@ def fly(
             velocities += _ATTRACTION * rng.random(positions.shape) * (guide - positions)
         positions += np.clip(velocities, -limit, limit, out=velocities)
     return Flight(placed(like, own_best[own_fitness.argmin()]), history, stalled)
+
+
+def score(rows: Rows, like: Model, positions: Array) -> tuple[Array, Array]:
+    """One pass gives each particle's fitness, and its centres one FCM step on."""
+    models = [placed(like, position) for position in positions]
+    fitness, stepped = zip(*map(step, models, rows.sum(partial(_swarm_sums, models))), strict=True)
+    return np.array(fitness), np.array([model.centers for model in stepped])
 
 
 def speed_limit(variant: Variant, box: tuple[Array, Array]) -> Array | float:

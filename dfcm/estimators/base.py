@@ -28,6 +28,8 @@ from dfcm.kernels.euclidean import Euclidean
 from dfcm.notes import ClusteringWarning
 from dfcm.preprocessing import Preprocessing
 
+STRAYS = "Left out of the fit"
+
 
 class FuzzyClusterer(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
@@ -52,9 +54,9 @@ class FuzzyClusterer(
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
         """The models to refine."""
 
+    @abstractmethod
     def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[str]:
         """Warnings about the finished model."""
-        return []
 
     def _check_parameters(self) -> None:
         checks.counts(self.n_clusters)
@@ -249,9 +251,9 @@ def stray_notes(strays: Array, more: bool) -> list[str]:
     if not len(strays):
         return []
     listed = ", ".join(map(str, strays[:20])) + (", ..." if len(strays) > 20 else "")
-    subject = f"row {listed} lies" if len(strays) == 1 else f"each of the rows {listed} lies"
+    subject = f"row {listed}" if len(strays) == 1 else f"each of the rows {listed}"
     note = (
-        f"Counting from 0, {subject} so far from all others that it would have taken a centre for "
-        "itself. It was left out of the fit (see stray_rows_); check it for a typo."
+        f"{STRAYS}: {subject} (counting from 0) lies so far from all others that it would have "
+        "taken a centre for itself. Check it for a typo."
     )
     return [note + ' More such rows remain: noise="auto" suits many outliers.' * more]

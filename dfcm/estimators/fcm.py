@@ -128,7 +128,7 @@ class FuzzyCMeans(FuzzyClusterer):
         notes = stray_notes(found.rows.view.excluded, found.more_strays)
         seed = local.new_seed(rng)
         if isinstance(self.m, str):
-            fuzzy, evident = fuzzifier.choose_m(found.sample, found.coreset, found.hard, seed)
+            fuzzy, evident = fuzzifier.choose_m(found, seed)
             notes += [] if evident else [fuzzifier.NO_EVIDENCE]
         else:
             fuzzy, _ = fuzzifier.solve_at(found.coreset, found.hard, float(self.m))

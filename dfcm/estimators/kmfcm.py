@@ -19,8 +19,9 @@ from dfcm.estimators import checks
 from dfcm.estimators.base import FuzzyClusterer, stray_notes
 from dfcm.estimators.checkpoint import State
 from dfcm.kernels.blocks import Model
+from dfcm.kernels.mahalanobis import Mahalanobis
 
-MOST_STARTING_CLUSTERS = 48
+MOST_STARTING_CLUSTERS = 64
 
 
 class KMFCM(FuzzyClusterer):
@@ -29,8 +30,9 @@ class KMFCM(FuzzyClusterer):
     Parameters
     ----------
     n_clusters : "auto", int or a range of counts, default="auto"
-        "auto" chooses from 2 to the square root of the number of rows, and 48 at most.
-    m : float above 1, default=2.0
+        "auto" chooses from 2 to the square root of the number of rows, and 64 at most.
+    m : float above 1 or "auto", default="auto"
+        "auto" is 2, or lower where clusters that stand apart would merge at 2.
     init : {"divide-and-conquer", "k-means++", "closest-pair"} or array of centres
         "closest-pair" is the paper's start. From an array the fit goes straight to refinement.
     distance : {"gustafson-kessel", "log-determinant"}, default="gustafson-kessel"
@@ -52,7 +54,7 @@ class KMFCM(FuzzyClusterer):
         self,
         n_clusters: Any = "auto",
         *,
-        m: float = 2.0,
+        m: float | str = "auto",
         init: Any = "divide-and-conquer",
         distance: str = "gustafson-kessel",
         criterion: str = "information",
@@ -79,7 +81,7 @@ class KMFCM(FuzzyClusterer):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        checks.number("m", self.m, 1, above=True)
+        checks.number("m", self.m, 1, above=True, words=["auto"])
         checks.option("distance", self.distance, ["gustafson-kessel", "log-determinant"])
         checks.option("criterion", self.criterion, ["information", "gd"])
         if isinstance(self.init, str):
@@ -90,14 +92,15 @@ class KMFCM(FuzzyClusterer):
         counts = [asked] if isinstance(asked, int) else asked
         most = max(MOST_STARTING_CLUSTERS, *(counts or [0]))
         checks.room(f"Covariances of {p:,} features", min(most, rows.n_rows) * p * p)
-        seen = glance(rows, 2 * most, False, rng, least=min(counts or [2]))
+        seen = glance(rows, most, False, rng, least=min(counts or [2]))
         if is_sparse(seen.sample.values):
             raise TypeError("KMFCM needs dense data, as covariances are dense; got sparse chunks.")
+        m = None if isinstance(self.m, str) else float(self.m)
         origin, scales = feature_scales(seen.sample)
         spread, paper = max(1, np.count_nonzero(scales)) ** 0.5, self.distance == "log-determinant"
         if not isinstance(self.init, str):
             centers = checks.initial_centers(self.init, self.n_clusters, p).copy()
-            model = covariances.spheres(centers, float(self.m), scales, merge.SHRINKAGES[0], paper)
+            model = covariances.spheres(centers, m or 2.0, scales, merge.SHRINKAGES[0], paper)
             empty = {"merge_path_": None}
             return State([Progress(model)], spread, rows.view.excluded, [], empty, seen.sample)
 
@@ -112,12 +115,11 @@ class KMFCM(FuzzyClusterer):
         centers = origin + self._initial(found, rng) / np.where(scales > 0, scales, np.inf)
         start = covariances.spheres(centers, local.HARD, scales, merge.SHRINKAGES[0], False)
         sample = seen.sample.take(~np.isin(seen.sample.numbers, strays))
-        choice = merge.choose(sample, start, counts, float(self.m), paper, self.criterion)
+        choice = merge.choose(sample, start, counts, m, paper, self.criterion)
 
         notes = stray_notes(strays, found.more_strays)
-        if not choice.resolved:
-            notes.append(_unresolved(len(choice.model.centers), len(counts) > 1, self.criterion))
-        scores = {key: choice.path[key][::-1] for key in ("n_clusters", self.criterion)}
+        columns = "n_clusters", self.criterion, "hard_information"
+        scores = {key: choice.path[key][::-1] for key in columns}
         attributes = {"merge_path_": choice.path, "count_scores_": scores if counts[1:] else None}
         return State([Progress(choice.model)], spread, strays, notes, attributes, sample)
 
@@ -139,16 +141,17 @@ class KMFCM(FuzzyClusterer):
         return local.settled(found.sample, start)[0].centers
 
     def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[str]:
-        return []
-
-
-def _unresolved(c: int, chosen: bool, criterion: str) -> str:
-    if chosen and criterion == "information":
-        return (
-            "No number of clusters resolves: at each count some clusters overlap too much to tell "
-            f"apart, so there is no evidence of clusters. {c} is only a fallback."
-        )
-    return (
-        f"{c} clusters do not resolve: some overlap too much to tell apart. There may be fewer, or "
-        "too few distinct rows, or no evidence of clusters at all."
-    )
+        assert isinstance(model, Mahalanobis)
+        if covariances.separations(model).min() >= merge.RESOLVED:
+            return []
+        c, chosen = len(model.centers), state.attributes.get("count_scores_") is not None
+        if chosen and not any(state.attributes["merge_path_"]["resolved"]):
+            return [
+                "No number of clusters resolves: at each count some overlap too much to tell "
+                f"apart, so there is no evidence of clusters. {c} is only a fallback."
+            ]
+        return [
+            f"{c} clusters do not resolve at m={model.m:g}: some overlap too much to tell apart. "
+            "There may be fewer, too few distinct rows, or no evidence of clusters at all; with "
+            'many features, m="auto" finds a lower m that works.'
+        ]

@@ -95,14 +95,16 @@ def search(
     seeding: bool = False,
     steps: int,
     tol: float,
-    swapping: bool = False,
+    rounds: int = 0,
+    fixed: Array | None = None,
     seed: int = 0,
 ) -> tuple[Euclidean, float]:
     """Improve a model on finite rows; return it and its objective before the last step."""
     model = Euclidean(np.array(model.centers, order="C"), *model[1:])
     arguments = _native(rows, weights, model)
     at = sweep.address(*arguments, _NO_SUMS, _NO_LABELS, _NO_TABLE, _NO_TABLE, MEMBERSHIPS)
-    return model, compiled.search(*arguments, at, seeding, steps, tol, swapping, seed)
+    fixed = np.zeros(len(model.centers), bool) if fixed is None else fixed
+    return model, compiled.search(*arguments, at, seeding, steps, tol, rounds, fixed, seed)
 
 
 def _sweep(

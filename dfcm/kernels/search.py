@@ -19,6 +19,7 @@ expose_method(Euclidean.copy_row)
 
 _TRIAL_STEPS = 10
 _FAILURES = 3
+_MOST_SWAPS = 200
 
 
 @kernel
@@ -30,18 +31,23 @@ def search(
     seeding: bool,
     steps: int,
     tol: float,
-    swapping: bool,
+    rounds: int,
+    fixed: Array,
     seed: int,
 ) -> float:
     """Run the stages asked for, and return the objective before the last step."""
     if seeding:
         _seed(rows, weights, model, at, seed)
     objective = _settle(rows, weights, model, at, steps, tol, math.inf)
-    for attempt in range(2 * len(model.centers) + 4 if swapping else 0):
-        before = objective
-        objective = _swap(rows, weights, model, at, objective, seed + attempt + 1)
-        if not objective < before:
+    failed = 0
+    for attempt in range(min(2 * len(model.centers), _MOST_SWAPS) + 4 * rounds):
+        if failed >= rounds:
             break
+        before = objective
+        objective = _swap(
+            rows, weights, model, at, objective, fixed, failed > 0, seed + attempt + 1
+        )
+        failed = 0 if objective < before else failed + 1
     return objective
 
 
@@ -89,8 +95,17 @@ def _settle(
 
 
 @helper
-def _swap(rows: Any, weights: Array, model: Any, at: int, objective: float, seed: int) -> float:
-    """Try to move a centre that is little missed to where rows fit worst."""
+def _swap(
+    rows: Any,
+    weights: Array,
+    model: Any,
+    at: int,
+    objective: float,
+    fixed: Array,
+    blindly: bool,
+    seed: int,
+) -> float:
+    """Try to move a centre that is little missed to where rows fit worst, or `blindly` anywhere."""
     centers, n = model.centers, len(weights)
     c, p = centers.shape
     labels, fits = np.empty(n, np.int32), np.empty((3, n), np.float64)
@@ -102,11 +117,11 @@ def _swap(rows: Any, weights: Array, model: Any, at: int, objective: float, seed
 
     missed, typical, total = np.empty(c, np.float64), 0.0, 0.0
     for i in range(c):
-        missed[i] = 0.0
+        missed[i] = math.inf if fixed[i] else uniform(seed, k + i) * blindly
     for j in range(n):
         typical += weights[j] * nearest[j]
         total += weights[j]
-        if labels[j] >= 0:
+        if labels[j] >= 0 and not blindly:
             missed[labels[j]] += weights[j] * (second[j] - nearest[j])
     typical /= total
     if c == 1 or not typical > 0:
@@ -115,7 +130,7 @@ def _swap(rows: Any, weights: Array, model: Any, at: int, objective: float, seed
     # With many features most of a row's distance is its own noise, and a centre put on it would
     # win no other row. So a candidate goes only as far toward it as its distance is unusual.
     for j in range(n):
-        work[j] = weights[j] * max(nearest[j] - typical, 1e-3 * nearest[j])
+        work[j] = weights[j] * (1.0 if blindly else max(nearest[j] - typical, 1e-3 * nearest[j]))
     picks = np.empty(k, np.int32)
     _draw(work, picks, seed, np.intp(0))
     candidates = with_first(model, np.empty((k, p), np.float64))
@@ -123,20 +138,24 @@ def _swap(rows: Any, weights: Array, model: Any, at: int, objective: float, seed
         j = picks[t]
         picks[t] = labels[j]
         reach = max(0.1, 1 - 0.8 * typical / nearest[j]) if labels[j] >= 0 else 1.0
+        reach = 0.5 if blindly else reach
         _place(rows, j, model, centers[labels[j]], reach, candidates.centers[t])
     _measure(rows, weights, candidates, at, table)
 
     margin = min(1e-3, 0.05 / c)
     trial = with_first(model, np.empty((c, p), np.float64))
-    for _ in range(min(_FAILURES, c)):
+    for attempt in range(_FAILURES):
         moved = 0
         for i in range(c):
             moved = i if missed[i] < missed[moved] else moved
             _copy(centers[i], trial.centers[i])
+        if missed[moved] == math.inf:
+            break
         missed[moved] = math.inf
         for j in range(n):
             work[j] = second[j] if labels[j] == moved else nearest[j]
         best = _best_candidate(weights, work, table, picks, moved)
+        best = int(k * uniform(seed, k + c + attempt)) if blindly else best
         _copy(candidates.centers[best], trial.centers[moved])
         target = objective * (1 - margin)
         reached = _settle(rows, weights, trial, at, np.intp(_TRIAL_STEPS), margin / 4, target)

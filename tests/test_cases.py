@@ -1,0 +1,273 @@
+"""Inputs on which fuzzy clustering tends to go wrong, for every estimator."""
+
+import copy
+import tracemalloc
+
+import dask.array as da
+import dask.dataframe as dd
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+from examples import B, blobs, counting, finds_all, same_clusters, y
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
+from sklearn.exceptions import ConvergenceWarning
+
+from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, PSOFuzzyCMeans
+
+pytestmark = pytest.mark.filterwarnings("error")
+euclidean = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans])
+
+
+@pytest.fixture(params=[FuzzyCMeans, PSOFuzzyCMeans, KMFCM])
+def fit(request):
+    def fit(X, c=3, weights=None, **parameters):
+        return request.param(c, **{"random_state": 0, **parameters}).fit(X, sample_weight=weights)
+
+    return fit
+
+
+def assert_clusters_of_b(model, rows=slice(300)):
+    assert same_clusters(np.asarray(model.labels_)[rows], y[rows])
+    assert pdist(model.cluster_centers_[:, :2]).min() > 7
+
+
+def test_three_blobs(fit):
+    model = fit(B)
+    assert_clusters_of_b(model)
+    assert model.predict_proba(B).max(axis=1).mean() == pytest.approx(0.952, abs=0.003)
+    assert model.score(B) == pytest.approx(-model.objective_, rel=1e-12)
+    assert_array_equal(model.predict(B), model.labels_)
+    assert_array_equal(model.cluster_sizes_, 100)
+
+
+def test_centres_do_not_pile_up(fit):
+    X, _, centers = blobs([40] * 25, 8)
+    assert finds_all(fit(X, 25), centers)
+
+
+def test_wide_data_keeps_its_clusters(fit):
+    centers = 10 * np.eye(50)[:20]
+    X = centers[np.arange(600) % 20] + np.random.default_rng(0).normal(size=(600, 50))
+    model = fit(X, 20)
+    assert finds_all(model, centers)
+    assert model.predict_proba(X).max(axis=1).min() > 0.5
+
+
+@euclidean
+@pytest.mark.parametrize("given_start", [False, True])
+def test_a_collapse_names_an_m_that_works(kind, given_start):
+    centers = 10 * np.eye(50)[:20]
+    X = centers[np.arange(600) % 20] + np.random.default_rng(0).normal(size=(600, 50))
+    with pytest.warns(ClusteringWarning, match="m=2 is too fuzzy") as caught:
+        model = kind(20, m=2, random_state=0, **{"init": centers} if given_start else {}).fit(X)
+    assert model.m_ == 2
+    advised = float(str(caught[0].message).split("m=")[2].split()[0])
+    assert finds_all(kind(20, m=advised, random_state=0).fit(X), centers)
+
+
+@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize(("scale", "m"), [(1, 1.001), (1000, 1.01), (1, 10)])
+def test_nothing_overflows(fit, scale, m, dtype):
+    X = (B * scale).astype(dtype)
+    model = fit(X, m=m)
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1, 1e-6)
+    assert same_clusters(model.labels_, y)
+
+
+@pytest.mark.parametrize("X", [B * 1e-8, B * 1e12, B + 1e9, (B * 1e-25).astype("f4"), (B * 1e25).astype("f4")])  # fmt: skip
+def test_units_do_not_matter(fit, X):
+    assert_allclose(fit(X).predict_proba(X), fit(B).predict_proba(B), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"m": 0.8}, "m must be a number above 1.*got 0.8"),
+        ({"m": 1}, "above 1.*got 1"),
+        ({"m": np.nan}, "above 1.*got nan"),
+        ({"c": 0}, "n_clusters must be an integer from 1.*got 0"),
+        ({"c": 2.5}, "got 2.5"),
+        ({"c": 10**6}, "to 10,000.*got 1000000"),
+        ({"c": []}, "at least one count"),
+        ({"init": np.zeros((2, 2))}, r"\(3, 2\); got \(2, 2\)"),
+        ({"init": "best"}, "'k-means\\+\\+'.*got 'best'"),
+        ({"tol": -1}, "at least 0; got -1"),
+        ({"n_subsets": 60, "c": 9}, "Each subset needs"),
+        ({"weights": np.r_[-1, np.ones(299)]}, "not negative; got -1"),
+        ({"weights": np.r_[np.nan, np.ones(299)]}, "finite.*got nan"),
+        ({"weights": np.ones(7)}, r"each of 300 rows; got shape \(7,\)"),
+        ({"weights": np.zeros(300)}, "weight above zero"),
+    ],
+)
+def test_bad_parameters_give_the_rule_and_the_value(fit, bad, message):
+    with pytest.raises(ValueError, match=message):
+        fit(B, **bad)
+
+
+def test_bad_data(fit):
+    with pytest.raises(ValueError, match=r"n_samples=2.*n_clusters=3"):
+        fit(B[:2])
+    with pytest.raises(ValueError, match="column 'name' is"):
+        fit(pd.DataFrame({"x": B[:, 0], "name": "a"}))
+    with pytest.raises(ValueError, match="n_samples=0"):
+        fit(da.from_array(B)[da.zeros(300, dtype=bool)])
+
+
+@pytest.mark.parametrize("repeats", [1, 400])
+@pytest.mark.parametrize("lazy", [False, True])
+def test_infinity_names_the_column(fit, repeats, lazy):
+    frame = pd.DataFrame(np.tile(B, (repeats, 1)), columns=["age", "income"])
+    model = fit(frame)
+    frame.iloc[5, 1] = np.inf
+    with pytest.raises(ValueError, match="column 'income' has inf"):
+        fit(dd.from_pandas(frame, npartitions=3) if lazy else frame)
+    with pytest.raises(ValueError, match="column 'income' has inf"):
+        model.predict(frame)
+
+
+@pytest.mark.parametrize("points", [[[0, 0], [1, 1.0]], [[3, 3], [3, 3.0]]])
+def test_too_few_distinct_rows(fit, points):
+    X = np.repeat(points, 50, axis=0)
+    with pytest.warns(ClusteringWarning, match="distinct rows"):
+        model = fit(X)
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+
+
+def test_a_row_on_a_centre(fit):
+    model = fit(B)
+    assert_allclose(model.predict_proba(model.cluster_centers_), np.eye(3), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.array,
+        lambda X: np.ma.array(np.nan_to_num(X, nan=1e6), mask=np.isnan(X)),
+        lambda X: pd.DataFrame(X).convert_dtypes(),
+        lambda X: pd.DataFrame(X).astype(object).where(~np.isnan(X), pd.NA),
+        lambda X: da.ma.masked_invalid(da.from_array(X, 70)),
+    ],
+)
+def test_gaps(fit, form):
+    X = B.copy()
+    X[105, 1] = X[::20] = np.nan
+    model = fit(form(X))
+    assert_clusters_of_b(model, np.arange(300) % 20 > 0)
+    assert_array_equal(np.asarray(model.labels_)[::20], -1)
+    assert np.isnan(np.asarray(model.predict_proba(form(X)))[::20]).all()
+
+
+def test_many_gaps(fit):
+    X, _, centers = blobs([300] * 4, 10)
+    X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
+    model = fit(X, 4, m=2, tol=1e-8)
+    assert finds_all(model, centers)
+    expected = naive.fit(X, model.cluster_centers_, 2, steps=30)
+    assert_allclose(
+        model.cluster_centers_, expected, atol=0.2 if isinstance(model, KMFCM) else 1e-6
+    )
+
+
+def test_mostly_empty_rows(fit):
+    X = np.full((300_000, 2), np.nan)
+    X[::1000] = B
+    assert same_clusters(fit(X).labels_[::1000], y)
+
+
+@pytest.mark.parametrize(("repeats", "typo"), [(1, 100), (1, 1e6), (1, -1e30), (500, 1e5)])
+def test_one_typo_is_named_and_is_no_cluster(fit, repeats, typo):
+    X = np.r_[np.tile(B, (repeats, 1)), [[typo, 0]]]
+    with pytest.warns(ClusteringWarning, match=f"row {len(X) - 1} "):
+        model = fit(X)
+    assert_clusters_of_b(model)
+    assert_allclose(model.cluster_centers_, fit(B).cluster_centers_, atol=0.02)
+
+
+def test_a_large_typo_hides_no_smaller_one(fit):
+    X = np.tile(B, (100, 1))
+    X[[10, 20, 9000]] = [1e12, 0], [0, 1e4], [-1e5, 0]
+    with pytest.warns(ClusteringWarning, match="rows 10, 20, 9000 "):
+        assert_clusters_of_b(fit(X), slice(21, 300))
+
+
+def test_noise_is_not_dressed_up_as_clusters(fit):
+    X = np.random.default_rng(0).normal(size=(2000, 30))
+    with pytest.warns(ClusteringWarning, match="no evidence of clusters"):
+        model = fit(X, 8)
+    assert model.m_ == 2
+    assert_allclose(model.predict_proba(X), 1 / 8, atol=0.02)
+
+
+def test_integers_are_not_copied_to_floats():
+    image = np.random.default_rng(0).integers(0, 256, (4_000_000, 3), np.uint8) // 100 * 100
+    model = FuzzyCMeans(27, random_state=0)
+    expected = model.fit(image.astype(float)).cluster_centers_
+    tracemalloc.start()
+    centers = model.fit(image).cluster_centers_
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(centers, expected)
+    assert peak < image.size * 8 / 2
+
+
+def test_labels_are_the_same_for_any_seed(fit):
+    assert len({fit(B, random_state=seed).labels_.tobytes() for seed in range(10)}) == 1
+
+
+def test_no_side_effects(fit):
+    X, state = B.copy(), np.random.get_state()[1].copy()  # noqa: NPY002
+    model = fit(X)
+    before, batch = copy.deepcopy(model), model.predict_proba(X)
+    assert_array_equal(np.vstack([model.predict_proba(X[[j]]) for j in range(300)]), batch)
+    assert_array_equal(model.cluster_centers_, before.cluster_centers_)
+    assert_array_equal(X, B)
+    assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
+
+
+def test_weights_are_repeated_rows(fit):
+    weights = np.arange(300) % 3
+    weighted, repeated = fit(B, weights=weights, tol=1e-9), fit(B.repeat(weights, 0), tol=1e-9)
+    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=1e-7)
+    assert weighted.objective_ == pytest.approx(repeated.objective_, rel=1e-7)
+
+
+def test_non_convergence_says_what_to_change(fit):
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        model = fit(B, init=[[1, 1], [5, 2], [1, 4]], max_iter=1)
+    assert not model.converged_
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda: (X := da.from_array(np.r_[B, B + 100], 70))[X[:, 0] < 50],
+        lambda: da.from_array(B, (50, 1)),
+        lambda: da.from_array(B, ((0, 100, 0, 200, 0), 2)),
+        lambda: dd.from_pandas(pd.DataFrame(np.r_[B, B + 100], columns=["a", "b"]), 7).query(
+            "a < 50"
+        ),
+    ],
+)
+@pytest.mark.parametrize("weights", [None, 1.0 + np.arange(300) % 3])
+def test_awkward_dask_input(fit, form, weights):
+    model, expected = fit(form(), weights=weights), fit(B, weights=weights)
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-9)
+    assert_array_equal(model.labels_.compute(), expected.labels_)
+    assert_allclose(model.predict_proba(form()).compute(), expected.predict_proba(B), atol=1e-9)
+
+
+def test_frames_keep_their_index(fit):
+    frame = dd.from_pandas(pd.DataFrame(B, np.arange(300) * 7, ["a", "b"]), 4)
+    model = fit(frame)
+    for result in model.labels_, model.predict_proba(frame), model.transform(frame):
+        assert_array_equal(result.compute().index, np.arange(300) * 7)
+
+
+def test_each_block_is_loaded_once(fit):
+    loads = []
+    X = counting(B, 50, loads)
+    fit(X, weights=abs(X[:, 0]))
+    assert sorted(loads) == list(range(6))

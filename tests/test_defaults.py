@@ -1,0 +1,106 @@
+"""The automatic m, count and noise distance; embeddings and text."""
+
+import tracemalloc
+
+import dask.array as da
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from examples import B, blobs, finds_all, same_clusters
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import pdist
+from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
+
+from dfcm import ClusteringWarning, FuzzyCMeans
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize("X", [load_iris().data, load_wine().data, scale(load_wine().data)])
+def test_m_stays_at_2_where_that_works(X):
+    assert FuzzyCMeans(3, random_state=0).fit(X).m_ == 2
+
+
+def test_digits():
+    X, y = load_digits(return_X_y=True)
+    model = FuzzyCMeans(10, random_state=0).fit(X)
+    assert model.m_ < 2
+    assert adjusted_rand_score(y, model.labels_) >= 0.6
+    assert pdist(model.cluster_centers_).min() > 10
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_embeddings(metric):
+    X, y, _ = blobs([150] * 20, 256, gap=12)
+    model = FuzzyCMeans(20, metric=metric, random_state=0).fit(X.astype("f4"))
+    assert adjusted_rand_score(y, model.labels_) > 0.99
+    assert model.predict_proba(X).max(axis=1).mean() > 0.5
+
+
+@pytest.mark.parametrize(("c", "p"), [(2, 2), (3, 1), (7, 5), (17, 2), (30, 3), (12, 40)])
+def test_automatic_count(c, p):
+    X, _, centers = blobs([60] * c, p, seed=c)
+    model = FuzzyCMeans("auto", random_state=0).fit(da.from_array(X, (100, p)))
+    assert model.n_clusters_ == c
+    assert finds_all(model, centers)
+    assert c in model.count_scores_["n_clusters"]
+
+
+def test_a_range_is_obeyed_and_doubt_is_said():
+    with pytest.warns(ClusteringWarning, match="no clear number.*runners-up"):
+        model = FuzzyCMeans(range(4, 8), random_state=0).fit(B)
+    assert model.count_scores_["n_clusters"] == [4, 5, 6, 7]
+    assert model.n_clusters_ in range(4, 8)
+
+
+def test_a_typo_adds_no_cluster_to_the_count():
+    with pytest.warns(ClusteringWarning, match="row 300 "):
+        assert FuzzyCMeans("auto", random_state=0).fit(np.r_[B, [[500, 0]]]).n_clusters_ == 3
+
+
+@pytest.mark.parametrize("p", [2, 50])
+@pytest.mark.parametrize("n", [200, 5000])
+@pytest.mark.parametrize(("c", "gap"), [(4, 10), (4, 40), ("auto", 10)])
+def test_automatic_noise(p, n, c, gap):
+    X, _, centers = blobs([n] * 4, p, gap=gap)
+    rng = np.random.default_rng(0)
+    ways = rng.normal(size=(n, p))
+    ways *= np.geomspace(15, 1000, n)[:, None] / np.linalg.norm(ways, axis=1, keepdims=True)
+    far = centers[rng.integers(4, size=n)] + ways
+    far = rng.permutation(far[np.linalg.norm(far[:, None] - centers, axis=2).min(axis=1) >= 15])
+    model = FuzzyCMeans(c, noise="auto", random_state=0).fit(np.r_[X, far[: n // 5]])
+    assert (model.labels_[len(X) :] == -1).all()
+    assert (model.labels_[: len(X)] == -1).mean() <= 0.01
+    assert model.predict_proba(far).sum(axis=1).min() < 0.01
+    for clean in FuzzyCMeans(4, m=model.m_), FuzzyCMeans(4, noise="auto"):
+        moves = model.cluster_centers_ - clean.set_params(random_state=0).fit(X).cluster_centers_
+        assert np.linalg.norm(moves, axis=1).max() < 0.1
+
+
+def documents(n, p, topics):
+    rng = np.random.default_rng(0)
+    y = rng.integers(topics, size=n)
+    words = np.c_[rng.integers(p, size=(n, 30)), y[:, None] * 300 + rng.integers(300, size=(n, 20))]
+    return sp.csr_array((np.ones(words.size), words.ravel(), np.arange(n + 1) * 50), (n, p)), y
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_text_is_never_made_dense(metric):
+    X, y = documents(20_000, 20_000, 5)
+    tracemalloc.start()
+    model = FuzzyCMeans(5, metric=metric, random_state=0).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert same_clusters(model.labels_, y)
+    assert peak < 150e6
+
+
+def test_dask_arrays_of_sparse_chunks():
+    X, y = documents(1500, 2000, 3)
+    lazy = da.from_array(sp.csr_matrix(X), (400, 2000), asarray=False)
+    model, expected = (FuzzyCMeans(3, metric="cosine", random_state=0).fit(A) for A in (lazy, X))
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-9)
+    assert same_clusters(model.labels_, y)
+    assert model.predict_proba(lazy).compute().shape == (1500, 3)

@@ -1,0 +1,142 @@
+"""Saved models and checkpoints."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import B, same_clusters, y
+from numpy.testing import assert_allclose, assert_array_equal
+
+import dfcm
+from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans
+from dfcm.estimators import base
+
+STORED = Path(__file__).parent / "stored"
+KINDS = [FuzzyCMeans, PSOFuzzyCMeans, KMFCM]
+FRAME = pd.DataFrame(B, columns=["größe", "x"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        FuzzyCMeans(range(2, 5), noise="auto", random_state=np.random.RandomState(0)),
+        FuzzyCMeans(np.int64(2), metric="cosine", m=1.3, init=np.eye(2)),
+        PSOFuzzyCMeans(3),
+        KMFCM(),
+        KMFCM(3, distance="log-determinant"),
+    ],
+)
+def test_a_loaded_model_is_the_saved_one(model, tmp_path):
+    model.fit(FRAME).save(tmp_path / "model.json")
+    loaded = dfcm.load(tmp_path / "model.json")
+    assert type(loaded) is type(model)
+    assert_array_equal(loaded.predict_proba(FRAME), model.predict_proba(FRAME))
+    fitted = {name for name in vars(model) if name.endswith("_")} - {"labels_"}
+    assert fitted <= set(vars(loaded))
+    loaded.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == (tmp_path / "model.json").read_text()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_version_1_models_open(kind):
+    model = dfcm.load(STORED / f"{kind.__name__}-1.json")
+    expected = json.loads((STORED / "memberships-1.json").read_text())[kind.__name__]
+    assert_allclose(model.predict_proba(FRAME[::100]), expected, 1e-9)
+    assert same_clusters(model.predict(FRAME), y)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:200], "corrupt"),
+        (lambda text: "[]", "not a dfcm model"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99.*Upgrade"),
+        (lambda text: text.replace('"KMFCM"', '"load"'), "another format"),
+        (lambda text: text.replace('"scales": [', '"scales": [1,'), "scales"),
+        (lambda text: text.replace('"centers"', '"c"'), "lacks 'centers'"),
+    ],
+)
+def test_a_bad_model_file(tmp_path, change, message):
+    (tmp_path / "model.json").write_text(change((STORED / "KMFCM-1.json").read_text()))
+    with pytest.raises(ValueError, match=message):
+        dfcm.load(tmp_path / "model.json")
+
+
+KILLED = """
+import os, signal, sys, numpy as np, dfcm
+from dfcm.estimators.checkpoint import Checkpoint
+
+def save(self, state, save=Checkpoint.save):
+    save(self, state)
+    if len(state.runs[0].objectives) == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Checkpoint.save = save
+getattr(dfcm, sys.argv[1])(3, tol=1e-9, checkpoint="fit.npz", random_state=0).fit(np.load("B.npy"))
+"""
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The number of passes behind each refinement when it begins."""
+    behind, refine = [], base.refine
+    monkeypatch.setattr(
+        base, "refine", lambda *a: (behind.append(len(a[1].objectives)), refine(*a))
+    )
+    return behind
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_killed_fit_goes_on_from_its_last_pass(kind, tmp_path, passes):
+    np.save(tmp_path / "B.npy", B)
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED, kind.__name__], cwd=tmp_path).returncode < 0
+    )
+    resumed = kind(3, tol=1e-9, checkpoint=tmp_path / "fit.npz", random_state=0).fit(B)
+    assert passes[0] == 2
+    expected = kind(3, tol=1e-9, random_state=0).fit(B)
+    assert_allclose(resumed.cluster_centers_, expected.cluster_centers_, atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_version_1_checkpoints_resume(kind, tmp_path, passes):
+    shutil.copy(STORED / f"{kind.__name__}-1.npz", tmp_path / "fit.npz")
+    model = kind(3, tol=1e-9, checkpoint=tmp_path / "fit.npz", random_state=0).fit(B.round(3))
+    assert passes[0] == 2
+    assert same_clusters(model.labels_, y)
+
+
+def test_a_checkpoint_of_other_data_or_settings_is_not_used(tmp_path, passes):
+    model, changed = FuzzyCMeans(3, checkpoint=tmp_path / "fit.npz"), B.copy()
+    changed[123, 1] += 1e-9
+    model.fit(B).fit(changed).fit(changed, sample_weight=np.arange(300))
+    model.fit(B).set_params(m=1.5).fit(B).set_params(random_state=1).fit(B)
+    assert passes == [0] * 6
+    model.fit(B)
+    assert passes[-1] > 0
+
+
+def test_another_file_is_not_overwritten(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(ValueError, match="not a checkpoint"):
+        FuzzyCMeans(3, checkpoint=tmp_path / "notes.txt").fit(B)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_read_only_install_and_home(tmp_path):
+    # Files in place of the cache folders bar even root from writing there.
+    copy = tmp_path / "dfcm"
+    shutil.copytree(Path(dfcm.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    for path in tmp_path / "home", copy / "kernels" / "__pycache__":
+        path.touch()
+    code = "import dfcm; print(dfcm.__file__, dfcm.FuzzyCMeans(2).fit([[0], [1], [9]]).labels_)"
+    bare = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    environment = bare | {"HOME": str(tmp_path / "home")}
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    assert said.decode() == f"{copy / '__init__.py'} [0 0 1]\n"
