@@ -60,8 +60,7 @@ def shared():
 @pytest.fixture
 def client(shared):
     shared.wait_for_workers(2, timeout=30)
-    with dask.config.set(scheduler=shared):
-        yield shared
+    return shared
 
 
 def held(client):
