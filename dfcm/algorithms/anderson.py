@@ -11,12 +11,15 @@ _MOST_VALUES = 2**22  # shortens the memory where centres are huge, as for text
 class Anderson:
     def __init__(self, size: int) -> None:
         self._memory = max(1, min(_MEMORY, _MOST_VALUES // size))
-        self.forget()
-
-    def forget(self) -> None:
         self._images: list[Array] = []
         self._residuals: list[Array] = []
-        self._stride = 1.0
+        self._reach = 50.0  # the longest leap to trust, in plain steps
+        self._length = self._stride = 1.0
+
+    def retreat(self) -> None:
+        """The last leap raised the objective."""
+        self._reach, self._stride = max(2.0, self._length / 4), 1.0
+        self._images, self._residuals = [], []
 
     def leap(self, point: Array, image: Array) -> Array | None:
         """Where to look after a step from `point` to `image`; None until there is a history."""
@@ -37,4 +40,9 @@ class Anderson:
             # It points back at a saddle that the steps are leaving: stride away from that instead.
             self._stride *= 2
             move = self._stride * residual
+        self._length = float((move * move).sum() / (residual * residual).sum()) ** 0.5
+        if self._length > self._reach:
+            move *= self._reach / self._length
+            self._length = self._reach
+            self._reach *= 2
         return point + move.reshape(point.shape)

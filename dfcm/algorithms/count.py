@@ -52,7 +52,7 @@ def choose_count(
     n_rows: int,
     rng: np.random.Generator,
 ) -> Count:
-    """The count with the best Calinski-Harabasz index, or a larger one whose clusters all stand apart.
+    """The best count by Calinski-Harabasz, or a larger one whose clusters all stand apart.
 
     That index alone stops short among many features. All counts are solved hard, so none collapses.
     """
@@ -127,6 +127,6 @@ def _doubt(found: Tried, criterion: str) -> str | None:
     reasons += ["it is at an end of the counts tried"] if at_end else []
     reasons += ["the clusters overlap much"] if weak else []
     return (
-        f"There is no clear number of clusters. {best} is best by {_INDICES[criterion]} (runners-up: "
-        f"{', '.join(map(str, runners_up[:2]))}), but {'; '.join(reasons)}."
+        f"There is no clear number of clusters. {best} is best by {_INDICES[criterion]} "
+        f"(runners-up: {', '.join(map(str, runners_up[:2]))}), but {'; '.join(reasons)}."
     )

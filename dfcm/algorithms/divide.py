@@ -11,6 +11,7 @@ from dfcm.algorithms.separation import keepers, keeps
 from dfcm.algorithms.survey import Survey, is_tiny
 from dfcm.arrays import Array
 from dfcm.engine.sample import Partition, Sample
+from dfcm.kernels import blocks
 from dfcm.kernels.euclidean import Euclidean
 
 MOST_SUBSETS = 64
@@ -26,7 +27,7 @@ class Plan(NamedTuple):
 
 
 def default_subset_size(c: int, survey: Survey) -> int:
-    return max(512, 40 * c) * survey.breadth
+    return max(640, 40 * c) * survey.breadth
 
 
 def divide(survey: Survey, c: int, plan: Plan, seed: int) -> Partition:
@@ -65,7 +66,7 @@ def cluster_subset(
     else:
         model = (local.seeded if init == "k-means++" else local.random_rows)(few, model, seed)
     model, _ = local.settled(subset, model)
-    return model.centers, local.sizes(local.labels_of(subset, model), subset.weights, c)
+    return model.centers, blocks.sizes(local.labels_of(subset, model), subset.weights, c)
 
 
 def divide_and_conquer(survey: Survey, m: float, plan: Plan, rng: np.random.Generator) -> Matching:

@@ -1,5 +1,7 @@
 """Finding an m at which centres stay apart, and whether there are clusters to keep apart."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from dfcm.algorithms import local
@@ -58,11 +60,12 @@ def largest_working(
     Collapse sets in abruptly, and sooner on all rows than on a sample, so each m needs headroom.
     """
     rungs = [m for m in LADDER if m < below] or LADDER[-1:]
-    for m in rungs:
-        fuzzier, works = solve_at(coreset, hard, 1 + (m - 1) * _HEADROOM, apart)
-        if works and (apart is None or not apart.all() or is_decided(coreset, fuzzier)):
-            break
-    return solve_at(coreset, hard, m)[0]
+
+    def works(m: float) -> bool:
+        fuzzier, distinct = solve_at(coreset, hard, 1 + (m - 1) * _HEADROOM, apart)
+        return distinct and (apart is None or not apart.all() or is_decided(coreset, fuzzier))
+
+    return solve_at(coreset, hard, rungs[bisect_left(rungs[:-1], True, key=works)])[0]
 
 
 def is_decided(sample: Sample, model: Model) -> bool:

@@ -79,11 +79,6 @@ def labels_of(sample: Sample, model: Model) -> Array:
     return labels
 
 
-def sizes(labels: Array, weights: Array | None, c: int) -> Array:
-    """The weight of the rows that bear each label, not counting -1."""
-    return np.bincount(labels + 1, weights, c + 1)[1:]
-
-
 def quantile(values: Array, share: float) -> float:
     """The value of that rank; `np.quantile` takes longer than a small fit."""
     rank = int(share * (len(values) - 1))

@@ -11,10 +11,10 @@ from dfcm.kernels.euclidean import Euclidean
 
 def lone_clusters(sample: Sample, labels: Array, c: int, row_weight: float) -> Array:
     """Which clusters hold one row, or two among hundreds, and no more than their weight."""
-    counts = local.sizes(labels, None, c)
+    counts = blocks.sizes(labels, None, c)
     lone: Array = counts <= 1 + (sample.size >= 200)
     if lone.any():
-        lone &= local.sizes(labels, sample.weights, c) <= 5 * row_weight
+        lone &= blocks.sizes(labels, sample.weights, c) <= 5 * row_weight
     return lone
 
 

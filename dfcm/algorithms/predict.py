@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dfcm.algorithms import local
 from dfcm.arrays import Array, Matrix
 from dfcm.engine import Block, MemoryRows, Rows, is_lazy
 from dfcm.engine.rows import View
@@ -71,5 +70,5 @@ def _tally_piece(model: Model, labels: Array | None, piece: Block) -> Array:
     )
     totals = np.empty(1 + len(model.centers))
     totals[0] = blocks.assign(piece.values, piece.weights, model, part)
-    totals[1:] = local.sizes(part, piece.weights, len(model.centers))
+    totals[1:] = blocks.sizes(part, piece.weights, len(model.centers))
     return totals

@@ -38,7 +38,7 @@ def refine(
     while len(progress.objectives) < max_iter and not progress.converged:
         objective, stepped = step(trial, rows.sum(partial(piece_sums, trial)))
         if leaping and objective > progress.objectives[-1] * (1 + 1e-14):
-            anderson.forget()
+            anderson.retreat()
             trial, leaping = progress.model, False
             progress = progress._replace(objectives=(*progress.objectives, progress.objectives[-1]))
         else:
@@ -66,7 +66,7 @@ def step(model: Model, sums: Array) -> tuple[float, Model]:
     if not isinstance(model, Euclidean):
         return objective, step_ellipsoids(model, shaped)
     centers = model.centers.copy()
-    step_centers(centers, shaped, model.cosine)
+    step_centers(shaped, centers, model.cosine)
     return objective, Euclidean(centers, *model[1:])
 
 

@@ -17,18 +17,18 @@ _DEARER = 1.25  # how much of the objective that may cost; joining two real clus
 
 
 def stand_apart(sample: Sample, hard: Euclidean) -> Array:
-    """For each cluster, whether its rows' mean margin to the next cluster is large for its spread."""
+    """For each cluster, whether its rows' margins to the next are large for their spread."""
     c, fits = len(hard.centers), blocks.fits(sample.values, hard._replace(noise=0.0))
     labels, weights = fits.labels, sample.weights
     if hard.noise:
         labels = np.where(fits.nearest < hard.noise, labels, -1)
-    counts, mass = local.sizes(labels, None, c), local.sizes(labels, weights, c) + 1e-300
+    counts, mass = blocks.sizes(labels, None, c), blocks.sizes(labels, weights, c) + 1e-300
     # A row draws its own centre toward it, which with many features would pass for a margin.
     without_itself = np.maximum(1 - weights / mass[labels], 0.1)
     margins = fits.second - fits.nearest / without_itself**2
     margins /= np.abs(margins).max() or 1
-    mean = local.sizes(labels, weights * margins, c) / mass
-    variance = local.sizes(labels, weights * margins**2, c) / mass - mean**2
+    mean = blocks.sizes(labels, weights * margins, c) / mass
+    variance = blocks.sizes(labels, weights * margins**2, c) / mass - mean**2
     return (counts >= _FEWEST_ROWS) & (mean > 0) & (mean**2 > _APART**2 * variance) & (c > 1)  # type: ignore[no-any-return]
 
 
@@ -53,7 +53,7 @@ def true_clusters(
 
 def _merged(sample: Sample, many: Euclidean, c: int) -> Euclidean:
     fits, centers = blocks.fits(sample.values, many), many.centers.copy()
-    counts = local.sizes(fits.labels, None, len(centers)) + 1e-9
+    counts = blocks.sizes(fits.labels, None, len(centers)) + 1e-9
     variance = local.quantile(fits.nearest, 0.5)
     while len(centers) > c:
         # The mean of few rows is far from everything by chance alone.

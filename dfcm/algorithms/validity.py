@@ -55,7 +55,7 @@ def piece_sums(model: Model, piece: Block, mean: Array | None = None) -> Sums:
         members = order[bounds[i] : bounds[i + 1]]
         own = Euclidean(model.centers[i : i + 1], local.HARD, 0.0, model.cosine)
         pulls[:, i] = blocks.sums(piece.values[members], weights[members], own)[:-1].reshape(2, -1)
-    sizes = local.sizes(labels, weights, c)
+    sizes = blocks.sizes(labels, weights, c)
     about_mean = np.nan
     if mean is not None:
         whole = placed(Euclidean(mean, local.HARD, 0.0, model.cosine), mean[None])

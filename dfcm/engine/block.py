@@ -66,7 +66,7 @@ def checked_weights(weights: Any, n_rows: int) -> Array:
     weights = np.asarray(weights)
     if weights.shape != (n_rows,):
         raise ValueError(
-            f"sample_weight must have one value for each of {n_rows} rows; got shape {weights.shape}."
+            f"sample_weight needs a value for each of {n_rows} rows; got shape {weights.shape}."
         )
     if weights.dtype.kind not in "fiub":
         weights = weights.astype(np.float64)

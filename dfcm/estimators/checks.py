@@ -101,9 +101,9 @@ def data(estimator: Any, X: Any, *, reset: bool, names: bool = True) -> Any:
         stand_in = stand_in if hasattr(stand_in, "columns") else X
     if not reset and not names and not hasattr(stand_in, "columns"):
         return X  # the kernels check the width
-    if reset or hasattr(estimator, "feature_names_in_") or type(stand_in) is not np.ndarray:
-        validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
-    elif stand_in.shape[1] != estimator.n_features_in_:  # the call takes longer than one prediction
+    unnamed = type(stand_in) is np.ndarray and not hasattr(estimator, "feature_names_in_")
+    if reset or not unnamed or stand_in.shape[1] != estimator.n_features_in_:
+        # Skipped where it has nothing to check, as it takes longer than one prediction.
         validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
     if hasattr(stand_in, "iloc"):
         _numeric_columns(stand_in)

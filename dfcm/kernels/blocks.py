@@ -10,7 +10,7 @@ from dfcm.kernels import search as compiled
 from dfcm.kernels.euclidean import Euclidean
 from dfcm.kernels.mahalanobis import Mahalanobis
 from dfcm.kernels.sparse import Csr, SparseEuclidean
-from dfcm.kernels.sweep import DISTANCES, MEMBERSHIPS, SQUARES, sweep
+from dfcm.kernels.sweep import DISTANCES, MEMBERSHIPS, SQUARES, count_labels, sweep
 
 Model: TypeAlias = Euclidean | Mahalanobis
 
@@ -87,6 +87,13 @@ def fits(rows: Matrix, model: Model) -> Fits:
     return Fits(labels, *lines)
 
 
+def sizes(labels: Array, weights: Array | None, c: int) -> Array:
+    """The weight of the rows that bear each label, not counting -1."""
+    lines = np.zeros((4, c + 1))
+    count_labels(labels, _native_weights(weights), lines)
+    return lines[:, 1:].sum(axis=0)  # type: ignore[no-any-return]
+
+
 def search(
     rows: Matrix,
     weights: Array,
@@ -130,10 +137,16 @@ def infinite_value(rows: Matrix) -> InfiniteValue:
     return InfiniteValue(int(k % rows.shape[1] if dense else rows.indices[k]), float(values[k]))
 
 
+def _native_weights(weights: Array | None) -> Array:
+    return _ONES if weights is None else np.ascontiguousarray(weights, np.float64)
+
+
 def _native(rows: Matrix, weights: Array | None, model: Model) -> tuple[Any, Array, Any]:
     """The arguments in the forms that kernels are compiled for. Kernels check no bounds."""
     c, p = model.centers.shape
-    weights = _ONES if weights is None else np.ascontiguousarray(weights, np.float64)
+    if type(model.m) is not float or type(model.noise) is not float:
+        model = model._replace(m=float(model.m), noise=float(model.noise))
+    weights = _native_weights(weights)
     if rows.shape[1] != p or len(weights) not in (0, rows.shape[0]):
         raise ValueError(
             f"Rows must have {p} features and one weight each; got rows of shape {rows.shape} "

@@ -3,10 +3,10 @@
 import numpy as np
 
 from dfcm.arrays import Array
-from dfcm.kernels.jit import kernel, leaf
+from dfcm.kernels.jit import inlined, kernel, reducing
 
 
-@leaf
+@inlined
 def uniform(seed: int, number: int) -> float:
     """The `number`-th value of the SplitMix64 stream `seed`, in [0, 1)."""
     z = np.uint64(seed) + np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15)
@@ -43,19 +43,26 @@ def pick_by_importance(
 
     Returns their count, and leaves their places in `picks` and their chances in `costs`.
     """
-    while True:
-        expected = 0.0
-        for j in range(len(costs)):
-            weight = weights[j] if len(weights) else 1.0
-            expected += min(1.0, weight * by_cost * costs[j])
-        if not expected > most:
-            break
+    for j in range(len(weights)):
+        costs[j] *= weights[j]
+    expected = _capped_sum(costs, by_cost)
+    while expected > most:
         by_cost *= min(0.5, most / expected)
+        expected = _capped_sum(costs, by_cost)
+    for j in range(len(costs)):  # apart from the next loop, so that it vectorises
+        chance = by_weight * (weights[j] if len(weights) else 1.0) + by_cost * costs[j]
+        costs[j] = min(1.0, chance) if uniform(seed, first + j) < chance else 0.0
     found = 0
     for j in range(len(costs)):
-        weight = weights[j] if len(weights) else 1.0
-        chance = min(1.0, weight * (by_weight + by_cost * costs[j]))
-        if weight > 0 and uniform(seed, first + j) < chance:
-            picks[found], costs[found] = j, chance
+        if costs[j] > 0:
+            picks[found], costs[found] = j, costs[j]
             found += 1
     return found
+
+
+@reducing
+def _capped_sum(values: Array, factor: float) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += values[j] * factor if values[j] * factor < 1 else 1.0
+    return total

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dfcm.arrays import Array
-from dfcm.kernels.jit import kernel, leaf
+from dfcm.kernels.jit import inlined, kernel, leaf
 from dfcm.kernels.simd import filled, lanes, load, store
 from dfcm.kernels.tile import (
     GAIN,
@@ -93,35 +93,43 @@ class Euclidean(NamedTuple):
 
 @leaf
 def _squared_distances(tile: Tile, count: int, gaps: bool) -> None:
-    """Four centres by two vectors of rows at a time, so that the sums stay in registers.
+    c = len(tile.centers)
+    for j in range(0, padded(count), 2 * lanes(tile.values)):
+        for i in range(0, c, 4):
+            if i + 2 < c:
+                _distance_block(tile, i, j, gaps, True)
+            else:
+                _distance_block(tile, i, j, gaps, False)
+
+
+@inlined
+def _distance_block(tile: Tile, i: int, j: int, gaps: bool, four: bool) -> None:
+    """Four centres, or two, by two vectors of rows, so that the sums stay in registers.
 
     Differences are taken directly: |x|^2 - 2xv + |v|^2 would cancel for tight clusters.
     """
     values, centers, table = tile.values, tile.centers, tile.table
     c, p = centers.shape
-    step = lanes(values)
-    for j in range(0, padded(count), 2 * step):
-        k = j + step
-        for i in range(0, c, 4):
-            i1, i2, i3 = min(i + 1, c - 1), min(i + 2, c - 1), min(i + 3, c - 1)
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = filled(values, 0.0)
-            for f in range(p):
-                x, y = load(values, f, j), load(values, f, k)
-                v0, v1, v2, v3 = centers[i, f], centers[i1, f], centers[i2, f], centers[i3, f]
-                if gaps:
-                    s, t = load(tile.observed, f, j), load(tile.observed, f, k)
-                    d0, d1, d2, d3 = x - s * v0, x - s * v1, x - s * v2, x - s * v3
-                    e0, e1, e2, e3 = y - t * v0, y - t * v1, y - t * v2, y - t * v3
-                else:
-                    d0, d1, d2, d3 = x - v0, x - v1, x - v2, x - v3
-                    e0, e1, e2, e3 = y - v0, y - v1, y - v2, y - v3
-                a0, a1, a2, a3 = a0 + d0 * d0, a1 + d1 * d1, a2 + d2 * d2, a3 + d3 * d3
-                b0, b1, b2, b3 = b0 + e0 * e0, b1 + e1 * e1, b2 + e2 * e2, b3 + e3 * e3
-            s, t = load(tile.per_row, GAIN, j), load(tile.per_row, GAIN, k)
-            store(table, i, j, a0 * s), store(table, i, k, b0 * t)
-            store(table, i1, j, a1 * s), store(table, i1, k, b1 * t)
-            store(table, i2, j, a2 * s), store(table, i2, k, b2 * t)
-            store(table, i3, j, a3 * s), store(table, i3, k, b3 * t)
+    k, i1, i2, i3 = j + lanes(values), min(i + 1, c - 1), min(i + 2, c - 1), min(i + 3, c - 1)
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = filled(values, 0.0)
+    for f in range(p):
+        x, y = load(values, f, j), load(values, f, k)
+        v0, v1, v2, v3 = centers[i, f], centers[i1, f], centers[i2, f], centers[i3, f]
+        if gaps:
+            s, t = load(tile.observed, f, j), load(tile.observed, f, k)
+            d0, d1, d2, d3 = x - s * v0, x - s * v1, x - s * v2, x - s * v3
+            e0, e1, e2, e3 = y - t * v0, y - t * v1, y - t * v2, y - t * v3
+        else:
+            d0, d1, d2, d3 = x - v0, x - v1, x - v2, x - v3
+            e0, e1, e2, e3 = y - v0, y - v1, y - v2, y - v3
+        a0, a1, a2, a3 = a0 + d0 * d0, a1 + d1 * d1, a2 + d2 * d2, a3 + d3 * d3
+        b0, b1, b2, b3 = b0 + e0 * e0, b1 + e1 * e1, b2 + e2 * e2, b3 + e3 * e3
+    s, t = load(tile.per_row, GAIN, j), load(tile.per_row, GAIN, k)
+    store(table, i, j, a0 * s), store(table, i, k, b0 * t)
+    store(table, i1, j, a1 * s), store(table, i1, k, b1 * t)
+    if four:  # otherwise the compiler drops their arithmetic too
+        store(table, i2, j, a2 * s), store(table, i2, k, b2 * t)
+        store(table, i3, j, a3 * s), store(table, i3, k, b3 * t)
 
 
 @leaf
@@ -136,7 +144,7 @@ def move_centers(centers: Array, sums: Array, cosine: bool) -> None:
 
 
 @kernel
-def step_centers(centers: Array, sums: Array, cosine: bool) -> None:
+def step_centers(sums: Array, centers: Array, cosine: bool) -> None:
     move_centers(centers, sums, cosine)
 
 

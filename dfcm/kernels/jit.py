@@ -1,7 +1,9 @@
 """How dfcm's code is compiled: every numba option is set here."""
 
+import gc
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -16,7 +18,7 @@ from numba.extending import intrinsic, overload_method, register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # NaN must keep its meaning, a gap. No `parallel`: threads belong to the engine.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 
 # numba checks only the file that holds a cached function, not the files of what it calls.
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
@@ -81,12 +83,25 @@ class kernel:
         key = (getattr(first, "dtype", None), *map(type, args))
         if key not in self._variants:
             kind = _type_of(first)
-            kinds = (kind.copy(layout="A") if key[0] else kind, *map(_type_of, args))
-            entry = self._dispatcher.compile(kinds)
+            kinds = (kind.copy(layout="A") if getattr(kind, "ndim", 0) == 2 else kind, *map(_type_of, args))
+            with _without_collection():
+                entry = self._dispatcher.compile(kinds)
             result = self._dispatcher.overloads[kinds]
             address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
             self._variants[key] = entry, address
         return self._variants[key]
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The compiler makes many objects, and searching them for cycles is an eighth of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _type_of(value: Any) -> Any:

@@ -158,7 +158,7 @@ def _swap(
         best = int(k * uniform(seed, k + c + attempt)) if blindly else best
         _copy(candidates.centers[best], trial.centers[moved])
         target = objective * (1 - margin)
-        reached = _settle(rows, weights, trial, at, np.intp(_TRIAL_STEPS), margin / 4, target)
+        reached = _settle(rows, weights, trial, at, _TRIAL_STEPS, margin / 4, target)
         if reached < target:
             for i in range(c):
                 _copy(trial.centers[i], centers[i])

@@ -136,6 +136,16 @@ def load_column(emit: _Emitter, array: Any, i: Any, j: Any) -> Any:
 
 
 @_operation(returns=lambda vector: types.none)
+def prefetch(emit: _Emitter, array: Any, i: Any, j: Any) -> Any:
+    """Ask for the memory at `array[i, j]` ahead of its use. It need not exist."""
+    address = emit.address(array, i, j, ir.IntType(8))
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(emit.ir.module, kind, "llvm.prefetch.p0")
+    emit.ir.call(function, [address, _I32(0), _I32(2), _I32(1)])
+    return emit.context.get_dummy_value()
+
+
+@_operation(returns=lambda vector: types.none)
 def store(emit: _Emitter, array: Any, i: Any, j: Any, vector: Any) -> Any:
     """`array[i, j : j + lanes] = vector`."""
     address = emit.address(array, i, j, emit.vector.floats)

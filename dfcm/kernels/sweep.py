@@ -12,7 +12,18 @@ from dfcm.kernels.euclidean import Euclidean
 from dfcm.kernels.jit import expose_method, kernel, leaf
 from dfcm.kernels.memberships import find_memberships, find_nearest
 from dfcm.kernels.simd import lanes, load, root, store
-from dfcm.kernels.tile import COST, GAIN, INFINITE, LABEL, NEAREST, SECOND, WEIGHT, Tile, padded
+from dfcm.kernels.tile import (
+    COST,
+    GAIN,
+    INFINITE,
+    LABEL,
+    LENGTH,
+    NEAREST,
+    SECOND,
+    WEIGHT,
+    Tile,
+    padded,
+)
 
 expose_method(Euclidean.open, allocates=True)
 for _method in Euclidean.measure, Euclidean.add, Euclidean.close, Euclidean.unit:
@@ -48,8 +59,8 @@ def sweep(
     objective = 0.0
     if len(sums):
         _clear(tile.sums)
-    for start in range(0, rows.shape[0], tile.length):
-        count = min(tile.length, rows.shape[0] - start)
+    for start in range(0, rows.shape[0], LENGTH):
+        count = min(LENGTH, rows.shape[0] - start)
         state = model.measure(rows, start, count, tile)
         if state == INFINITE:
             return math.nan
@@ -67,6 +78,16 @@ def sweep(
     if len(sums):
         model.close(tile, sums)
     return objective * unit * unit  # type: ignore[no-any-return]
+
+
+@kernel
+def count_labels(labels: Array, weights: Array, sizes: Array) -> None:
+    """Add each row's weight at `label + 1`, in turn in the four lines of `sizes`.
+
+    `np.bincount` would cost as much as the pass that made the labels.
+    """
+    for j in range(len(labels)):
+        sizes[j & 3, labels[j] + 1] += weights[j] if len(weights) else 1.0
 
 
 @leaf

@@ -6,8 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dfcm.arrays import Array
-from dfcm.kernels.jit import helper, leaf
-from dfcm.kernels.simd import filled, if_gap, if_less, lanes, load, load_column, root, store, total
+from dfcm.kernels.jit import helper, inlined, leaf
+from dfcm.kernels.simd import (
+    filled,
+    if_gap,
+    if_less,
+    lanes,
+    load,
+    load_column,
+    prefetch,
+    root,
+    store,
+    total,
+)
 
 # What `Tile.per_row` holds. GAIN is features / observed features, or 0 for a row with none.
 WEIGHT, GAIN, LABEL, NEAREST, SECOND, COST = range(6)
@@ -15,6 +26,8 @@ WEIGHT, GAIN, LABEL, NEAREST, SECOND, COST = range(6)
 # What a tile's rows turned out to be.
 COMPLETE, GAPS, INFINITE = range(3)
 
+LENGTH = 256  # rows in a tile
+_AHEAD_BYTES = 32768
 _STEP = 32  # rows are padded to this many: two vectors of the widest kind
 
 
@@ -28,24 +41,22 @@ class Tile(NamedTuple):
     origin: Array  # (features,)
     sums: Array  # float64 sums so far, laid out as the distance likes
     scale: float
-    length: int
 
 
 @helper
 def new_tile(centers: Array, origin: Array, scale: float, lines: int, c: int, sums: Array) -> Tile:
     """Allocate a tile of `lines` features and `c` clusters, in the precision of `centers`."""
-    length = 512 if lines + c <= 128 else 256
-    width = length + 16  # a power of two would put a whole column in one cache set
+    width = LENGTH + 16  # a power of two would put a whole column in one cache set
     size = (3 * lines + c + 9) * width
     memory = np.empty(size + 16, centers.dtype)
     skip = (64 - np.intp(memory.ctypes.data) % 64) % 64 // centers.itemsize
     block = memory[skip : skip + size].reshape((size // width, width))
     a, b, d = lines + 1, 2 * lines + 2, 3 * lines + 2
     e = d + c + 1
-    for j in range(0, length, lanes(block)):
+    for j in range(0, LENGTH, lanes(block)):
         store(block, lines, j, 1.0)
     return Tile(
-        block[:a], block[a:b], block[b:d], block[d:e], block[e:], centers, origin, sums, scale, length
+        block[:a], block[a:b], block[b:d], block[d:e], block[e:], centers, origin, sums, scale
     )  # fmt: skip
 
 
@@ -64,12 +75,15 @@ def load_rows(rows: Array, start: int, count: int, tile: Tile) -> int:
     if rows.strides[0] == rows.itemsize:
         for f in range(p):
             for j in range(0, whole, step):
+                prefetch(rows, start + LENGTH + j, f)
                 x = (load(rows, start + j, f) - origin[f]) * scale
                 store(values, f, j, x)
                 poison += x * 0.0
     else:
+        ahead = start + step + _AHEAD_BYTES // (p * rows.itemsize)
         for j in range(0, whole, step):
             for f in range(p):
+                prefetch(rows, ahead + j, f * step)  # the processor misses this pattern by itself
                 x = (load_column(rows, start + j, f) - origin[f]) * scale
                 store(values, f, j, x)
                 poison += x * 0.0
@@ -126,21 +140,30 @@ def normalize_rows(tile: Tile, count: int) -> None:
 
 @leaf
 def add_products(left: Array, a: int, right: Array, b: int, count: int, out: Any) -> None:
-    """`out[:a, :b] += left[:a] @ right[:b].T`, four lines by two so that sums stay in registers."""
-    for i in range(0, a, 4):
-        i1, i2, i3 = min(i + 1, a - 1), min(i + 2, a - 1), min(i + 3, a - 1)
+    """`out[:a, :b] += left[:a] @ right[:b].T`, in blocks whose sums stay in registers."""
+    for i in range(0, a - 2, 4):
         for f in range(0, b, 2):
             g = min(f + 1, b - 1)
-            f0 = f1 = f2 = f3 = g0 = g1 = g2 = g3 = filled(left, 0.0)
-            for j in range(0, padded(count), lanes(left)):
-                x, y = load(right, f, j), load(right, g, j)
-                u0, u1 = load(left, i, j), load(left, i1, j)
-                u2, u3 = load(left, i2, j), load(left, i3, j)
-                f0, f1, f2, f3 = f0 + u0 * x, f1 + u1 * x, f2 + u2 * x, f3 + u3 * x
-                g0, g1, g2, g3 = g0 + u0 * y, g1 + u1 * y, g2 + u2 * y, g3 + u3 * y
-            by_f = total(f0), total(f1), total(f2), total(f3)
-            by_g = total(g0), total(g1), total(g2), total(g3)
+            sums = _products(left, i, min(i + 3, a - 1), right, f, g, count)
             for k in range(min(4, a - i)):
-                out[i + k, f] += by_f[k]
-                if g > f:
-                    out[i + k, g] += by_g[k]
+                for h in range(g - f + 1):
+                    out[i + k, f + h] += sums[4 * h + k]
+    if a % 4 in (1, 2):  # the last one or two lines take the narrow side of the block
+        i = a - a % 4
+        for f in range(0, b, 4):
+            sums = _products(right, f, min(f + 3, b - 1), left, i, a - 1, count)
+            for k in range(min(4, b - f)):
+                for h in range(a - i):
+                    out[i + h, f + k] += sums[4 * h + k]
+
+
+@inlined
+def _products(four: Array, i: int, last: int, two: Array, f: int, g: int, count: int) -> Any:
+    i1, i2 = min(i + 1, last), min(i + 2, last)
+    f0 = f1 = f2 = f3 = g0 = g1 = g2 = g3 = filled(four, 0.0)
+    for j in range(0, padded(count), lanes(four)):
+        x, y = load(two, f, j), load(two, g, j)
+        u0, u1, u2, u3 = load(four, i, j), load(four, i1, j), load(four, i2, j), load(four, last, j)
+        f0, f1, f2, f3 = f0 + u0 * x, f1 + u1 * x, f2 + u2 * x, f3 + u3 * x
+        g0, g1, g2, g3 = g0 + u0 * y, g1 + u1 * y, g2 + u2 * y, g3 + u3 * y
+    return total(f0), total(f1), total(f2), total(f3), total(g0), total(g1), total(g2), total(g3)
