@@ -37,7 +37,12 @@ def heading(*columns):
 
 def row(*cells):
     shown = (f"{x:,.0f}" if isinstance(x, float) and abs(x) >= 100 else x for x in cells)
-    print("|", " | ".join(f"{x:.3g}" if isinstance(x, float) else str(x) for x in shown), "|", flush=True)
+    print(
+        "|",
+        " | ".join(f"{x:.3g}" if isinstance(x, float) else str(x) for x in shown),
+        "|",
+        flush=True,
+    )
 
 
 def run(description, *sections):
@@ -80,4 +85,8 @@ def tribble_clustering(X, c, seed):
     return FuzzyCMeans(c, random_state=seed).fit(X).cluster_centers_
 
 
-PEERS = {"scikit-fuzzy": scikit_fuzzy, "fuzzy-c-means": fuzzy_c_means, "tribble": tribble_clustering}
+PEERS = {
+    "scikit-fuzzy": scikit_fuzzy,
+    "fuzzy-c-means": fuzzy_c_means,
+    "tribble": tribble_clustering,
+}

@@ -48,7 +48,13 @@ def local_cluster():
 def peers(seed):
     """A whole fit at m = 2, against the FCM packages at their defaults"""
     heading("Data", "dfcm, ms", *(f"{name} / dfcm" for name in PEERS), "Objective / best peer's")
-    shapes = [(100_000, 2, 3), (100_000, 32, 5), (100_000, 8, 20), (200_000, 16, 10), (500_000, 4, 6)]
+    shapes = [
+        (100_000, 2, 3),
+        (100_000, 32, 5),
+        (100_000, 8, 20),
+        (200_000, 16, 10),
+        (500_000, 4, 6),
+    ]
     cases = [clean(*shape, seed) for shape in shapes]
     cases += [overlapping(100_000, 2, 12, seed), overlapping(150_000, 5, 5, seed)]
     ratios = []
@@ -60,7 +66,9 @@ def peers(seed):
         best = min(objective(X, centers) for _, centers in theirs)
         ratios.append(min(time for time, _ in theirs) / ours)
         row(name, ours * 1e3, *(t / ours for t, _ in theirs), f"{-model.score(X) / best:.6f}")
-    print(f"\nAgainst the fastest peer: least {min(ratios):.0f}, geometric mean {gmean(ratios):.0f}")
+    print(
+        f"\nAgainst the fastest peer: least {min(ratios):.0f}, geometric mean {gmean(ratios):.0f}"
+    )
 
 
 def k_means(seed):
@@ -77,7 +85,9 @@ def k_means(seed):
         m = f"{model.m_:g}"
         if model.m_ < 2 and name == "Digits":
             y = load_digits().target
-            m += " (ARI {:.2f} against {:.2f})".format(*(adjusted_rand_score(y, e.labels_) for e in (model, other)))
+            m += " (ARI {:.2f} against {:.2f})".format(
+                *(adjusted_rand_score(y, e.labels_) for e in (model, other))
+            )
         row(name, ours * 1e3, theirs / ours, m, model.n_iter_)
 
 
@@ -94,7 +104,9 @@ def passes(seed):
     for n, p, c in [(10**6, 3, 8), (10**6, 16, 10), (200_000, 2, 100), (200_000, 64, 32), (50_000, 384, 50), (20_000, 768, 256)]:  # fmt: skip
         X = rng.random((n, p))
         V, gaps = X[:c].copy(), np.where(rng.random(X.shape) < 0.05, np.nan, X)
-        few, many = (seconds(partial(KMeans(c, init=V, max_iter=k, tol=0).fit, X))[0] for k in (1, 11))
+        few, many = (
+            seconds(partial(KMeans(c, init=V, max_iter=k, tol=0).fit, X))[0] for k in (1, 11)
+        )
         ours = one_pass(open_rows(X), V)
         others = [(X, 1.7), (X, 1.2), (gaps, 2.0), (X.astype("f4"), 2.0)]
         ratios = [one_pass(open_rows(A), V, m) / ours for A, m in others]
@@ -103,7 +115,9 @@ def passes(seed):
     A, X = rng.random((2000, 2000)), rng.random(2**27)
     with open_rows(X.reshape(-1, 64)) as rows:
         read = X.nbytes / seconds(partial(rows.sum, lambda piece: piece.values.max()))[0]
-    print(f"\nThe machine: {16 / seconds(lambda: A @ A)[0]:.0f} GFLOP/s in BLAS, {read / 1e9:.0f} GB/s read")
+    print(
+        f"\nThe machine: {16 / seconds(lambda: A @ A)[0]:.0f} GFLOP/s in BLAS, {read / 1e9:.0f} GB/s read"
+    )
 
 
 def predictions(seed):
@@ -129,7 +143,9 @@ def first_fit(seed):
     with TemporaryDirectory() as cache:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         for name in "First fit, with imports and compilation", "The same in a second process":
-            took = seconds(partial(subprocess.run, [sys.executable, "-c", code], env=environment), 0)[0]
+            took = seconds(
+                partial(subprocess.run, [sys.executable, "-c", code], env=environment), 0
+            )[0]
             row(name, took, took / baseline)
 
 
@@ -157,13 +173,22 @@ def papers(seed):
     """The other two estimators on a million rows"""
     heading("Work", "Seconds", "Ratio")
     for name, X, c in clean(10**6, 3, 8, seed), overlapping(10**6, 16, 20, seed):
-        plain, swarm = (seconds(partial(k(c, random_state=seed).fit, X))[0] for k in (FuzzyCMeans, PSOFuzzyCMeans))
+        plain, swarm = (
+            seconds(partial(k(c, random_state=seed).fit, X))[0]
+            for k in (FuzzyCMeans, PSOFuzzyCMeans)
+        )
         row(f"PSOFuzzyCMeans against FuzzyCMeans, {name}", swarm, swarm / plain)
     X = ellipsoids(10, 8, seed, n=10**6)[0]
     KMFCM().fit(X[:500])
     ours, model = seconds(partial(KMFCM(random_state=seed).fit, X))
-    theirs, bics = seconds(lambda: [GaussianMixture(c, random_state=seed).fit(X).bic(X) for c in range(2, 13)])
-    row(f"GaussianMixture by BIC ({np.argmin(bics) + 2}) against KMFCM ({model.n_clusters_}), 8 ellipsoids in 10", ours, theirs / ours)
+    theirs, bics = seconds(
+        lambda: [GaussianMixture(c, random_state=seed).fit(X).bic(X) for c in range(2, 13)]
+    )
+    row(
+        f"GaussianMixture by BIC ({np.argmin(bics) + 2}) against KMFCM ({model.n_clusters_}), 8 ellipsoids in 10",
+        ours,
+        theirs / ours,
+    )
 
 
 def memory(seed):
@@ -175,7 +200,10 @@ def memory(seed):
         for form, A in ("array", X), ("frame", pd.DataFrame(X)), ("frame of mixed types", mixed):
             row(f"{name}, {form}", peak_megabytes(partial(FuzzyCMeans(c).fit, A)) - 4 * n / 1e6)
     text = documents(100_000, 50_000, 20, seed)
-    row("100,000 x 50,000 at 0.1%, 20", peak_megabytes(partial(FuzzyCMeans(20, metric="cosine").fit, text)))
+    row(
+        "100,000 x 50,000 at 0.1%, 20",
+        peak_megabytes(partial(FuzzyCMeans(20, metric="cosine").fit, text)),
+    )
 
 
 def documents(n, p, topics, seed):
@@ -189,7 +217,16 @@ def documents(n, p, topics, seed):
 
 def doors(seed):
     """Every interface, in milliseconds: 1,000,000 x 8 with 6 clusters unless said"""
-    heading("Input", "fit", "predict", "predict_proba", "transform", "metrics", "Fit's MB", "Objective / n")
+    heading(
+        "Input",
+        "fit",
+        "predict",
+        "predict_proba",
+        "transform",
+        "metrics",
+        "Fit's MB",
+        "Objective / n",
+    )
     X = clean(10**6, 8, 6, seed)[1]
     rng, frame = np.random.default_rng(seed), pd.DataFrame(X).add_prefix("x")
     fcm = partial(FuzzyCMeans, 6, random_state=seed)
@@ -197,12 +234,23 @@ def doors(seed):
     def measure(name, model, A, **given):
         def finished(method):
             result = method(A)
-            return wait(result.persist()) if "LocalCluster" in name else result.persist() if hasattr(result, "persist") else result
+            return (
+                wait(result.persist())
+                if "LocalCluster" in name
+                else result.persist()
+                if hasattr(result, "persist")
+                else result
+            )
 
         fit = partial(model.fit, A, **given)
         fit()
-        works = [fit, *(partial(finished, m) for m in (model.predict, model.predict_proba, model.transform))]
-        times = [seconds(work, 0.3)[0] * 1e3 for work in [*works, partial(metrics.evaluate, model, A)]]
+        works = [
+            fit,
+            *(partial(finished, m) for m in (model.predict, model.predict_proba, model.transform)),
+        ]
+        times = [
+            seconds(work, 0.3)[0] * 1e3 for work in [*works, partial(metrics.evaluate, model, A)]
+        ]
         row(name, *times, peak_megabytes(fit), model.objective_ / len(X))
 
     measure("NumPy", fcm(), X)
@@ -218,7 +266,11 @@ def doors(seed):
     measure("Automatic count", FuzzyCMeans("auto", random_state=seed), X)
     measure("PSOFuzzyCMeans", PSOFuzzyCMeans(6, random_state=seed), X)
     measure("KMFCM", KMFCM(random_state=seed), X)
-    measure("Sparse, 100,000 x 50,000, 20", FuzzyCMeans(20, metric="cosine", random_state=seed), documents(100_000, 50_000, 20, seed))
+    measure(
+        "Sparse, 100,000 x 50,000, 20",
+        FuzzyCMeans(20, metric="cosine", random_state=seed),
+        documents(100_000, 50_000, 20, seed),
+    )
     lazy = {"Dask array": da.from_array(X, (125_000, 8)), "Dask frame": dd.from_pandas(frame, 8)}
     for name, A in lazy.items():
         measure(f"{name}, threads", fcm(), A)

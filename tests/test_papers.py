@@ -70,12 +70,12 @@ def test_kmfcm_finds_parallel_cigars_in_any_units():
         [1, 1],
         [-1, 1],
     ]
-    model, units = KMFCM(random_state=0).fit(X), np.array([1e-6, 1e9])
+    model, units = KMFCM(tol=1e-9, random_state=0).fit(X), np.array([1e-6, 1e9])
     assert same_clusters(model.labels_, classes)
     assert model.merge_path_["n_clusters"] == list(range(31, 1, -1))
     for label, covariance in enumerate(model.covariances_):
         assert_allclose(covariance, np.cov(X[model.labels_ == label].T), rtol=0.25)
-    scaled = KMFCM(random_state=0).fit(X * units)
+    scaled = KMFCM(tol=1e-9, random_state=0).fit(X * units)
     assert_array_equal(scaled.labels_, model.labels_)
     assert_allclose(scaled.cluster_centers_, model.cluster_centers_ * units, 1e-6)
     assert_allclose(scaled.covariances_, model.covariances_ * np.outer(units, units), 1e-6)

@@ -6,6 +6,7 @@ import numpy as np
 
 from dfcm.algorithms import local
 from dfcm.algorithms.refine import step
+from dfcm.algorithms.separation import stand_apart
 from dfcm.algorithms.survey import Survey
 from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import is_sparse
@@ -47,7 +48,7 @@ def choose_m(survey: Survey, seed: int) -> tuple[Euclidean, bool]:
     fuzzy, works = solve_at(coreset, hard, LADDER[0], survey.apart)
     if works or not local.objective(coreset, hard):  # rows all on centres: nothing to keep apart
         return fuzzy, True
-    if not beats_shuffled(survey.sample, hard, seed):
+    if not has_clusters(survey.sample, hard, seed, survey.apart.all()):
         return fuzzy, False
     return largest_working(coreset, hard, LADDER[0], survey.apart), True
 
@@ -99,10 +100,10 @@ def merge_notes(sample: Sample, model: Euclidean, seed: int) -> list[str]:
     c, distinct = len(model.centers), sample.distinct().size
     if distinct < c:
         return [f"Found only {distinct} distinct rows for {c} clusters, so some centres coincide."]
-    if not beats_shuffled(sample, model, seed):
-        return [NO_EVIDENCE]
     blank = local.blank(model._replace(m=local.HARD), c, local.middle(sample))
     hard, _ = local.swapped(sample, blank, seed, seeding=True)
+    if not has_clusters(sample, model, seed, stand_apart(sample, hard).all()):
+        return [NO_EVIDENCE]
     if solve_at(sample, hard, model.m)[1]:
         return ["Some centres have merged, because they started too close. Try the default init."]
     return [
@@ -120,9 +121,13 @@ def has_merged(sample: Sample, model: Euclidean, share: float) -> bool:
     return len(apart) > 1 and bool((apart <= share * local.neighbor_distances(means.centers)).any())
 
 
-def beats_shuffled(sample: Sample, like: Euclidean, seed: int) -> bool:
+def has_clusters(sample: Sample, like: Euclidean, seed: int, all_apart: bool) -> bool:
+    """Whether k-means does clearly better than on a copy with shuffled columns.
+
+    Shuffling keeps clusters that lie along the axes, so those count if they are plain to see.
+    """
     real, chance = explained_and_shuffled(sample, like, seed)
-    return real - chance > 0.1 * min(chance, 1 - chance)
+    return real - chance > 0.1 * min(chance, 1 - chance) or (all_apart and real > 0.5)
 
 
 def explained_and_shuffled(sample: Sample, like: Euclidean, seed: int) -> tuple[float, float]:

@@ -44,7 +44,7 @@ def random_rows(sample: Sample, model: Euclidean, seed: int) -> Euclidean:
     c, odds = len(model.centers), sample.weights / sample.weights.sum()
     picks = np.random.default_rng(seed).choice(sample.size, c, replace=sample.size < c, p=odds)
     rows = sample.values[picks].toarray() if is_sparse(sample.values) else sample.values[picks]
-    return placed(model, np.where(np.isnan(rows), model.centers, rows))  # type: ignore[return-value]
+    return placed(model, np.where(np.isnan(rows), model.centers, rows))
 
 
 def settled(sample: Sample, model: Euclidean, tol: float = 1e-4) -> tuple[Euclidean, float]:

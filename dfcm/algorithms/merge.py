@@ -44,7 +44,7 @@ class Choice(NamedTuple):
 
 def shrinkages(sample: Sample, model: Mahalanobis) -> tuple[float, ...]:
     """Those to try, in order. The more rows a cluster has for each feature, the less it needs."""
-    rows = sample.size / len(model.centers) / max(1, np.count_nonzero(model.scales))
+    rows = sample.size / len(model.centers) / max(1, int(np.count_nonzero(model.scales)))
     return SHRINKAGES[-2:] if rows < 1 else SHRINKAGES if rows < 20 else (0.002, *SHRINKAGES)
 
 

@@ -6,15 +6,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from dfcm.algorithms.anderson import Anderson
+from dfcm.algorithms.acceleration import Accelerator
 from dfcm.algorithms.covariances import ellipsoids, step_ellipsoids
 from dfcm.arrays import Array
 from dfcm.engine import Block, Rows
 from dfcm.kernels import blocks
 from dfcm.kernels.blocks import Model
-from dfcm.kernels.euclidean import Euclidean, step_centers
+from dfcm.kernels.euclidean import MASS, Euclidean, step_centers
+from dfcm.kernels.mahalanobis import Mahalanobis
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", Euclidean, Mahalanobis, Model)
 
 
 class Progress(NamedTuple):
@@ -34,11 +35,12 @@ def refine(
 ) -> Progress:
     """Take FCM steps until no centre moves by more than `tolerance`, with safeguarded leaps."""
     trial, leaping = progress.model, False
-    anderson = Anderson(trial.centers.size)
+    accelerator = Accelerator(trial.centers.size)
     while len(progress.objectives) < max_iter and not progress.converged:
-        objective, stepped = step(trial, rows.sum(partial(piece_sums, trial)))
+        sums = rows.sum(partial(piece_sums, trial))
+        objective, stepped = step(trial, sums)
         if leaping and objective > progress.objectives[-1] * (1 + 1e-14):
-            anderson.retreat()
+            accelerator.retreat()
             trial, leaping = progress.model, False
             progress = progress._replace(objectives=(*progress.objectives, progress.objectives[-1]))
         else:
@@ -46,7 +48,8 @@ def refine(
             leap = None
             # Shrunk covariances descend no objective, so nothing would safeguard their leaps.
             if isinstance(stepped, Euclidean) and shift >= tolerance / 20:
-                leap = anderson.leap(trial.centers, stepped.centers)
+                mass = sums[:-1].reshape(2, -1)[MASS]
+                leap = accelerator.leap(trial.centers, stepped.centers, mass)
             if leap is not None:  # where steps are slow, the leap tells how far there is to go
                 shift = max(shift, largest_shift(trial, leap))
             progress = Progress(stepped, (*progress.objectives, objective), bool(shift < tolerance))
@@ -79,7 +82,7 @@ def placed(model: M, centers: Array) -> M:
     return model._replace(centers=centers)
 
 
-def reordered(model: M) -> M:
+def reordered(model: Model) -> Model:
     """The clusters in their canonical order: by the sum of the coordinates, so dark to bright.
 
     Slightly uneven weights settle ties, which rounding would otherwise decide.
@@ -96,4 +99,4 @@ def largest_shift(model: Model, centers: Array) -> float:
     moves = centers - model.centers
     if not isinstance(model, Euclidean):
         moves *= model.scales
-    return float((moves * moves).sum(axis=1).max()) ** 0.5
+    return float((moves * moves).sum(axis=1).max() ** 0.5)

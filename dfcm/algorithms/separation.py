@@ -29,7 +29,7 @@ def stand_apart(sample: Sample, hard: Euclidean) -> Array:
     margins /= np.abs(margins).max() or 1
     mean = blocks.sizes(labels, weights * margins, c) / mass
     variance = blocks.sizes(labels, weights * margins**2, c) / mass - mean**2
-    return (counts >= _FEWEST_ROWS) & (mean > 0) & (mean**2 > _APART**2 * variance) & (c > 1)  # type: ignore[no-any-return]
+    return (counts >= _FEWEST_ROWS) & (mean > 0) & (mean**2 > _APART**2 * variance) & (c > 1)
 
 
 def true_clusters(

@@ -42,7 +42,7 @@ class Survey(NamedTuple):
     spread: float
     hard: Euclidean  # the best k-means solution on the coreset, with the noise distance
     apart: Array  # which of its clusters stand apart
-    count: Count | None
+    choice: Count | None  # behind an automatic count
     more_strays: bool
 
     @property

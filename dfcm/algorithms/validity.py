@@ -147,7 +147,7 @@ class Indices:
 
 
 def _ratio(top: Array, bottom: Array) -> Array:
-    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)  # type: ignore[no-any-return]
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
 
 
 def quietly(index: Callable[[], float]) -> float:

@@ -36,7 +36,7 @@ class Holdings:
         self._sources = lazy.sources(X, weights)
         self._batches: list[Batch] = []
         self._reviewed = -np.inf
-        self._held: dict[int, Future] = {}
+        self._held: dict[int, Future[Any]] = {}
         self.extents = [lazy.Extent(1, 1, True)] * len(self._sources)
         self.starts = [0] * len(self._sources)
         self._persisted = _persisted_chunks(X) if weights is None else []
@@ -58,7 +58,7 @@ class Holdings:
             if not (size.kept and size.n_rows):
                 del self._held[k]
 
-    def submit(self, functions: Sequence[Callable[[Block], Any]]) -> list[list[Future]]:
+    def submit(self, functions: Sequence[Callable[[Block], Any]]) -> list[list[Future[Any]]]:
         """For each function, futures of lists of (chunk's index, result)."""
         self._review()
         streamed = self._streamed()
@@ -77,7 +77,7 @@ class Holdings:
     def release(self) -> None:
         self._held, self._persisted = {}, []
 
-    def _submit_batch(self, function: Callable[[Block], Any], batch: Batch) -> Future:
+    def _submit_batch(self, function: Callable[[Block], Any], batch: Batch) -> Future[Any]:
         places = [(k, self.starts[k]) for k in batch.chunks]
         return self.client.submit(
             lazy.Call(partial(_visit, __version__, function, places)),
@@ -120,7 +120,7 @@ class Holdings:
     def _budget(self) -> float:
         unlimited = psutil.virtual_memory().total / len(self._workers)
         limits = (worker["memory_limit"] or unlimited for worker in self._workers.values())
-        return lazy.MEMORY_SHARE * sum(limits)  # type: ignore[no-any-return]
+        return lazy.MEMORY_SHARE * sum(limits)
 
 
 class ClusterRows(Rows):
@@ -165,7 +165,7 @@ class ClusterRows(Rows):
         self._holdings.release()
 
 
-def _persisted_chunks(X: Any) -> list[Future]:
+def _persisted_chunks(X: Any) -> list[Future[Any]]:
     """The caller's own futures, if X is just that. Wrapping them would count their bytes twice."""
     if not isinstance(X, DaskArray) or X.numblocks[1] > 1:
         return []

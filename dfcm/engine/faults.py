@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from traceback import clear_frames
-from typing import Any
+from typing import Any, cast
 
 from distributed import Client, Future, KilledWorker, wait
 
@@ -20,8 +20,8 @@ class ClusterError(RuntimeError):
 
 
 def _wait_for_workers(client: Client) -> dict[str, Any]:
-    announced = False
-    while not (workers := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
+    announced, scheduler = False, cast(Any, client.scheduler)
+    while not (workers := client.sync(scheduler.identity, n_workers=-1)["workers"]):
         if not announced:
             logger.warning("The cluster has no workers yet; waiting for one to join.")
             announced = True
@@ -60,7 +60,7 @@ def _wrong_version(who: str, found: str | None, wanted: str) -> ClusterError:
     return ClusterError(f"{who} {has}. Install dfcm {wanted} on every worker and the scheduler.")
 
 
-def gather(client: Client, futures: Sequence[Future]) -> list[Any]:
+def gather(client: Client, futures: Sequence[Future[Any]]) -> list[Any]:
     """The futures' results. Whatever happens, the futures are freed and their tasks stop."""
     try:
         while True:

@@ -6,11 +6,10 @@ from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
-import dask
 import dask.array as da
 import numpy as np
 import psutil
-from dask.base import get_scheduler
+from dask.base import compute, get_scheduler
 from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
 
@@ -172,7 +171,7 @@ class LazyRows(Rows):
 
 
 def _compute(tasks: Any) -> list[Any]:
-    return list(dask.compute(*tasks, optimize_graph=False))
+    return list(compute(*tasks, optimize_graph=False))
 
 
 def map_rows(X: Any, function: Callable[[Any], Array], columns: str | list[str], dtype: Any) -> Any:

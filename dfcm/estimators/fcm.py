@@ -132,8 +132,8 @@ class FuzzyCMeans(FuzzyClusterer):
             notes += [] if evident else [fuzzifier.NO_EVIDENCE]
         else:
             fuzzy, _ = fuzzifier.solve_at(found.coreset, found.hard, float(self.m))
-        notes += [found.count.doubt] if found.count and found.count.doubt else []
-        scores = {"count_scores_": found.count and found.count.scores}
+        notes += [found.choice.doubt] if found.choice and found.choice.doubt else []
+        scores = {"count_scores_": found.choice and found.choice.scores}
         state = State([], found.spread, found.rows.view.excluded, notes, scores, found.sample)
         return found, fuzzy, state
 

@@ -97,7 +97,10 @@ class KMFCM(FuzzyClusterer):
             raise TypeError("KMFCM needs dense data, as covariances are dense; got sparse chunks.")
         m = None if isinstance(self.m, str) else float(self.m)
         origin, scales = feature_scales(seen.sample)
-        spread, paper = max(1, np.count_nonzero(scales)) ** 0.5, self.distance == "log-determinant"
+        spread, paper = (
+            max(1, int(np.count_nonzero(scales))) ** 0.5,
+            self.distance == "log-determinant",
+        )
         if not isinstance(self.init, str):
             centers = checks.initial_centers(self.init, self.n_clusters, p).copy()
             model = covariances.spheres(centers, m or 2.0, scales, merge.SHRINKAGES[0], paper)

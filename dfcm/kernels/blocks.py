@@ -155,7 +155,7 @@ def _native(rows: Matrix, weights: Array | None, model: Model) -> tuple[Any, Arr
     if not isinstance(rows, np.ndarray):
         indices, indptr = rows.indices.astype(np.int32, copy=False), rows.indptr.astype(np.int64)
         csr = Csr(np.ascontiguousarray(rows.data, np.float64), indices, indptr, rows.shape)
-        return csr, weights, SparseEuclidean(*model)  # type: ignore[arg-type]
+        return csr, weights, SparseEuclidean(*model)
     # At a very large m, u^m would vanish in float32.
     single = rows.dtype == np.float32 and type(model) is Euclidean and model.m * math.log2(c) < 60
     return rows if single else rows.astype(np.float64, copy=False), weights, model

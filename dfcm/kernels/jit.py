@@ -18,7 +18,7 @@ from numba.extending import intrinsic, overload_method, register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # NaN must keep its meaning, a gap. No `parallel`: threads belong to the engine.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 
 # numba checks only the file that holds a cached function, not the files of what it calls.
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
@@ -26,22 +26,27 @@ _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent
 
 def helper(function: F) -> F:
     """Make a function callable from compiled code."""
-    return cast(F, register_jitable(_nrt=True, **_OPTIONS)(function))
+    return register_jitable(_nrt=True, **_OPTIONS)(function)
 
 
 def leaf(function: F) -> F:
     """A helper that allocates nothing, and so is spared reference counting."""
-    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+    return register_jitable(_nrt=False, **_OPTIONS)(function)
 
 
 def inlined(function: F) -> F:
     """A leaf for inner loops, where a call would spill the vector registers."""
-    return cast(F, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
 def reducing(function: F) -> F:
     """A leaf whose sums may be reordered, which lets LLVM vectorise them."""
-    return cast(F, register_jitable(_nrt=False, fastmath={"reassoc"}, **_OPTIONS)(function))
+    return register_jitable(_nrt=False, fastmath={"reassoc"}, **_OPTIONS)(function)
+
+
+def builtin(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """A function for compiled code that writes its own instructions."""
+    return cast(Callable[..., Any], intrinsic(typer))
 
 
 def expose_method(method: Callable[..., Any], *, allocates: bool = False) -> None:
@@ -52,8 +57,8 @@ def expose_method(method: Callable[..., Any], *, allocates: bool = False) -> Non
     def find(self: Any, *args: Any) -> Any:
         return getattr(self.instance_class, name, None)
 
-    options = {"_nrt": allocates, **_OPTIONS}
-    overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(find)
+    options: Any = {"jit_options": {"_nrt": allocates, **_OPTIONS}, "strict": False}
+    overload_method(types.BaseNamedTuple, name, **options)(find)
 
 
 class kernel:
@@ -83,7 +88,10 @@ class kernel:
         key = (getattr(first, "dtype", None), *map(type, args))
         if key not in self._variants:
             kind = _type_of(first)
-            kinds = (kind.copy(layout="A") if getattr(kind, "ndim", 0) == 2 else kind, *map(_type_of, args))
+            kinds = (
+                kind.copy(layout="A") if getattr(kind, "ndim", 0) == 2 else kind,
+                *map(_type_of, args),
+            )
             with _without_collection():
                 entry = self._dispatcher.compile(kinds)
             result = self._dispatcher.overloads[kinds]
@@ -112,7 +120,7 @@ def _type_of(value: Any) -> Any:
     return numba.typeof(value)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@builtin
 def call_at(context: Any, address: Any, arguments: Any) -> Any:
     """Call the kernel at `address`, which returns a float.
 
@@ -131,7 +139,7 @@ def call_at(context: Any, address: Any, arguments: Any) -> Any:
     return types.float64(address, arguments), lower
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@builtin
 def with_first(context: Any, record: Any, value: Any) -> Any:
     """A named tuple with its first field replaced; numba lacks `_replace`."""
 

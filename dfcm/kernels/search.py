@@ -132,7 +132,7 @@ def _swap(
     for j in range(n):
         work[j] = weights[j] * (1.0 if blindly else max(nearest[j] - typical, 1e-3 * nearest[j]))
     picks = np.empty(k, np.int32)
-    _draw(work, picks, seed, np.intp(0))
+    _draw(work, picks, seed, 0)
     candidates = with_first(model, np.empty((k, p), np.float64))
     for t in range(k):
         j = picks[t]

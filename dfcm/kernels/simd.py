@@ -15,15 +15,17 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from dfcm.kernels.jit import inlined
+from dfcm.kernels.jit import builtin, inlined
 
 _REGISTER_BITS = 512 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 256
 _I32 = ir.IntType(32)
 
+Emit = Callable[..., Any]
 
-class VectorType(types.Type):  # type: ignore[misc]
+
+class VectorType(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         self.lanes = _REGISTER_BITS // dtype.bitwidth
@@ -34,9 +36,9 @@ class VectorType(types.Type):  # type: ignore[misc]
 
 
 @register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        super().__init__(manager, vector, vector.floats)
+        super().__init__(manager, vector, vector.floats)  # type: ignore[no-untyped-call]
 
 
 class _Emitter:
@@ -73,10 +75,12 @@ def _vector_among(kinds: tuple[Any, ...]) -> VectorType:
     return VectorType(next(k.dtype for k in kinds if isinstance(k, VectorType | types.Array)))
 
 
-def _operation(returns: Callable[[VectorType], Any] = lambda vector: vector) -> Any:
+def _operation(
+    returns: Callable[[VectorType], Any] = lambda vector: vector,
+) -> Callable[[Emit], Emit]:
     """Turn `emit(emitter, *arguments)` into a function that compiled code can call."""
 
-    def register(emit: Callable[..., Any]) -> Any:
+    def register(emit: Emit) -> Emit:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return emit(_Emitter(context, builder, signature), *values)
 
@@ -84,13 +88,13 @@ def _operation(returns: Callable[[VectorType], Any] = lambda vector: vector) -> 
         def typer(context: Any, *kinds: Any) -> Any:
             return returns(_vector_among(kinds))(*map(types.unliteral, kinds)), lower
 
-        return intrinsic(typer)
+        return builtin(typer)
 
     return register
 
 
 def _arithmetic(python: Callable[..., Any], instruction: str) -> None:
-    @type_callable(python)  # type: ignore[untyped-decorator]
+    @type_callable(python)
     def _(context: Any) -> Any:
         return lambda a, b: next((k for k in (a, b) if isinstance(k, VectorType)), None)
 

@@ -1,0 +1,66 @@
+"""Leaping ahead of FCM's steps by L-BFGS.
+
+A plain step is minus the objective's gradient divided by twice each cluster's mass, so every pass
+yields a gradient for free. Anderson mixing needs a third more passes, as it is drawn to saddles.
+"""
+
+import numpy as np
+
+from dfcm.arrays import Array
+
+_MEMORY = 8
+_MOST_VALUES = 2**22  # shortens the memory where centres are huge, as for text
+
+
+class Accelerator:
+    def __init__(self, size: int) -> None:
+        self._memory = max(1, min(_MEMORY, _MOST_VALUES // size))
+        self._last: tuple[Array, Array] | None = None
+        self._pairs: list[
+            tuple[Array, Array, float]
+        ] = []  # a move, its change of gradient, their dot
+        self._reach = 50.0  # the longest leap to trust, in plain steps
+        self._length = self._stride = 1.0
+
+    def retreat(self) -> None:
+        """The last leap raised the objective."""
+        self._reach, self._stride = max(2.0, self._length / 4), 1.0
+
+    def leap(self, centers: Array, stepped: Array, mass: Array) -> Array | None:
+        """Where to look in place of `stepped`; None until there is a history."""
+        plain, mass = (stepped - centers).ravel(), np.where(mass > 0, mass, 1.0)
+        point, gradient = centers.ravel(), -mass * plain
+        last, self._last = self._last, (point, gradient)
+        if last is None or not (plain_square := _dot(plain, plain)) > 0:
+            return None
+        move, change = point - last[0], gradient - last[1]
+        curvature = _dot(move, change)
+        if curvature > 1e-8 * _dot(move * mass, move) > 0:
+            self._pairs = [*self._pairs, (move, change, curvature)][-self._memory :]
+            self._stride = 1.0
+        else:  # the objective curves downward, as it does beside a saddle
+            self._stride *= 2
+        leap = self._stride * self._newton_step(gradient, mass)
+        self._length = (_dot(leap, leap) / plain_square) ** 0.5
+        if self._length > self._reach:
+            leap *= self._reach / self._length
+            self._length, self._reach = self._reach, 2 * self._reach
+        return centers + leap.reshape(centers.shape) if np.isfinite(self._length) else None
+
+    def _newton_step(self, gradient: Array, mass: Array) -> Array:
+        """The two-loop recursion, starting from the plain step's own scaling."""
+        step, shares = -gradient, []
+        for move, change, curvature in reversed(self._pairs):
+            shares.append(_dot(move, step) / curvature)
+            step -= shares[-1] * change
+        step /= mass
+        if self._pairs:
+            _, change, curvature = self._pairs[-1]
+            step *= curvature / _dot(change / mass, change)
+        for (move, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
+            step += (share - _dot(change, step) / curvature) * move
+        return step
+
+
+def _dot(a: Array, b: Array) -> float:
+    return float(np.einsum("i,i", a, b))  # BLAS would round differently with each number of threads
