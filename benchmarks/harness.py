@@ -53,6 +53,7 @@ def run(description, *sections):
     parser.add_argument("--seed", type=int, default=0, help="draws other data")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    FuzzyCMeans(2).fit(np.random.default_rng(0).normal(size=(10_000, 2)))  # loads the kernels
     for name in options.sections or by_name:
         print(f"\n## {by_name[name].__doc__}")
         by_name[name](options.seed)

@@ -42,7 +42,12 @@ def photo(name, c, copies=1):
 
 
 def local_cluster():
-    return Client(n_workers=thread_count(), threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")  # fmt: skip
+    return Client(
+        n_workers=thread_count(),
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+    )
 
 
 def peers(seed):
@@ -101,7 +106,14 @@ def passes(seed):
     """One pass: against a Lloyd iteration, and other passes against it"""
     heading("Data", "ms", "/ Lloyd", "m = 1.7", "m = 1.2", "5% gaps", "float32", "GB/s", "GFLOP/s")
     rng = np.random.default_rng(seed)
-    for n, p, c in [(10**6, 3, 8), (10**6, 16, 10), (200_000, 2, 100), (200_000, 64, 32), (50_000, 384, 50), (20_000, 768, 256)]:  # fmt: skip
+    for n, p, c in [
+        (10**6, 3, 8),
+        (10**6, 16, 10),
+        (200_000, 2, 100),
+        (200_000, 64, 32),
+        (50_000, 384, 50),
+        (20_000, 768, 256),
+    ]:
         X = rng.random((n, p))
         V, gaps = X[:c].copy(), np.where(rng.random(X.shape) < 0.05, np.nan, X)
         few, many = (
@@ -115,9 +127,7 @@ def passes(seed):
     A, X = rng.random((2000, 2000)), rng.random(2**27)
     with open_rows(X.reshape(-1, 64)) as rows:
         read = X.nbytes / seconds(partial(rows.sum, lambda piece: piece.values.max()))[0]
-    print(
-        f"\nThe machine: {16 / seconds(lambda: A @ A)[0]:.0f} GFLOP/s in BLAS, {read / 1e9:.0f} GB/s read"
-    )
+    print(f"\nLimits: {16 / seconds(lambda: A @ A)[0]:.0f} GFLOP/s in BLAS, {read / 1e9:.0f} GB/s")
 
 
 def predictions(seed):
@@ -139,7 +149,7 @@ def first_fit(seed):
     """The first fit after installing, and the command line"""
     heading("Work", "Seconds", "/ import sklearn.cluster")
     baseline = files.seconds("-c", "import sklearn.cluster", repeat=3)
-    code = "import dfcm, numpy; dfcm.FuzzyCMeans(3).fit(numpy.random.rand(100_000, 4))"
+    code = "import dfcm, numpy; dfcm.FuzzyCMeans(3).fit(numpy.random.randn(100_000, 2))"
     with TemporaryDirectory() as cache:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         for name in "First fit, with imports and compilation", "The same in a second process":
@@ -185,7 +195,7 @@ def papers(seed):
         lambda: [GaussianMixture(c, random_state=seed).fit(X).bic(X) for c in range(2, 13)]
     )
     row(
-        f"GaussianMixture by BIC ({np.argmin(bics) + 2}) against KMFCM ({model.n_clusters_}), 8 ellipsoids in 10",
+        f"GaussianMixture by BIC (finds {np.argmin(bics) + 2}) against KMFCM ({model.n_clusters_})",
         ours,
         theirs / ours,
     )
@@ -281,5 +291,4 @@ def doors(seed):
 
 
 if __name__ == "__main__":
-    FuzzyCMeans(2).fit(np.random.default_rng(0).random((10_000, 2)))  # loads the kernels
     run(__doc__, peers, k_means, passes, predictions, first_fit, cluster, papers, memory, doors)

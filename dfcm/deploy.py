@@ -102,7 +102,7 @@ def _local(jobs: int) -> Iterator[Client]:
             security=True,  # every user of a machine can reach its loopback
             dashboard_address=_LOOPBACK,
             scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.ERROR,
+            silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster) as client,
     ):

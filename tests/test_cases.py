@@ -77,7 +77,9 @@ def test_nothing_overflows(fit, scale, m, dtype):
     assert same_clusters(model.labels_, y)
 
 
-@pytest.mark.parametrize("X", [B * 1e-8, B * 1e12, B + 1e9, (B * 1e-25).astype("f4"), (B * 1e25).astype("f4")])  # fmt: skip
+@pytest.mark.parametrize(
+    "X", [B * 1e-8, B * 1e12, B + 1e9, (B * 1e-25).astype("f4"), (B * 1e25).astype("f4")]
+)
 def test_units_do_not_matter(fit, X):
     assert_allclose(fit(X).predict_proba(X), fit(B).predict_proba(B), atol=1e-4)
 

@@ -48,7 +48,7 @@ def choose_m(survey: Survey, seed: int) -> tuple[Euclidean, bool]:
     fuzzy, works = solve_at(coreset, hard, LADDER[0], survey.apart)
     if works or not local.objective(coreset, hard):  # rows all on centres: nothing to keep apart
         return fuzzy, True
-    if not has_clusters(survey.sample, hard, seed, survey.apart.all()):
+    if not has_clusters(survey.sample, hard, seed, survey.apart):
         return fuzzy, False
     return largest_working(coreset, hard, LADDER[0], survey.apart), True
 
@@ -102,7 +102,7 @@ def merge_notes(sample: Sample, model: Euclidean, seed: int) -> list[str]:
         return [f"Found only {distinct} distinct rows for {c} clusters, so some centres coincide."]
     blank = local.blank(model._replace(m=local.HARD), c, local.middle(sample))
     hard, _ = local.swapped(sample, blank, seed, seeding=True)
-    if not has_clusters(sample, model, seed, stand_apart(sample, hard).all()):
+    if not has_clusters(sample, model, seed, stand_apart(sample, hard)):
         return [NO_EVIDENCE]
     if solve_at(sample, hard, model.m)[1]:
         return ["Some centres have merged, because they started too close. Try the default init."]
@@ -121,13 +121,13 @@ def has_merged(sample: Sample, model: Euclidean, share: float) -> bool:
     return len(apart) > 1 and bool((apart <= share * local.neighbor_distances(means.centers)).any())
 
 
-def has_clusters(sample: Sample, like: Euclidean, seed: int, all_apart: bool) -> bool:
+def has_clusters(sample: Sample, like: Euclidean, seed: int, apart: Array) -> bool:
     """Whether k-means does clearly better than on a copy with shuffled columns.
 
     Shuffling keeps clusters that lie along the axes, so those count if they are plain to see.
     """
     real, chance = explained_and_shuffled(sample, like, seed)
-    return real - chance > 0.1 * min(chance, 1 - chance) or (all_apart and real > 0.5)
+    return real - chance > 0.1 * min(chance, 1 - chance) or bool(apart.all() and real > 0.5)
 
 
 def explained_and_shuffled(sample: Sample, like: Euclidean, seed: int) -> tuple[float, float]:

@@ -251,7 +251,7 @@ def stray_notes(strays: Array, more: bool) -> list[str]:
     listed = ", ".join(map(str, strays[:20])) + (", ..." if len(strays) > 20 else "")
     subject = f"row {listed}" if len(strays) == 1 else f"each of the rows {listed}"
     note = (
-        f"Left out of the fit: {subject} (counting from 0) lies so far from all others that it would have "
-        "taken a centre for itself. Check it for a typo."
+        f"Left out of the fit: {subject} (counting from 0) lies so far from all others that it "
+        "would have taken a centre for itself. Check it for a typo."
     )
     return [note + ' More such rows remain: noise="auto" suits many outliers.' * more]
