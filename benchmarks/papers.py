@@ -94,7 +94,7 @@ def kmfcm(seed):
             method,
             *(
                 f"{misclassified(model.labels_, y)}"
-                + f" ({model.n_clusters_})" * (model.n_clusters == "auto")
+                + f" ({model.n_clusters_})" * isinstance(model.n_clusters, str)
                 for model, y in models
             ),
         )

@@ -47,8 +47,11 @@ def true_clusters(
         other, objective = local.settled(sample, _merged(sample, many, c))
         if objective < _DEARER * local.objective(sample, hard):
             more = stand_apart(sample, other)
-            hard, apart = (other, more) if more.sum() > max(apart.sum(), 0.9 * c) else (hard, apart)
-    return hard, apart & (apart.mean() >= 0.75)
+            hard, apart = (
+                (other, more) if more.sum() > max(apart.sum(), 0.75 * c) else (hard, apart)
+            )
+    # Among that many, the rest most likely failed the test for want of rows.
+    return hard, (apart & (apart.mean() >= 0.75)) | (apart.mean() > 0.9)
 
 
 def _merged(sample: Sample, many: Euclidean, c: int) -> Euclidean:

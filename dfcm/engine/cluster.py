@@ -41,7 +41,7 @@ class Holdings:
         self.starts = [0] * len(self._sources)
         self._persisted = _persisted_chunks(X) if weights is None else []
 
-    def survey(self) -> None:
+    def measure(self) -> None:
         """Read every chunk once, to learn its size and keep it if there is room."""
         chunks = range(len(self._sources))
         if self._persisted:
@@ -131,7 +131,7 @@ class ClusterRows(Rows):
         with translated_errors(client):
             self._holdings = Holdings(X, weights, client)
             try:
-                self._holdings.survey()
+                self._holdings.measure()
             except BaseException:
                 self.close()
                 raise

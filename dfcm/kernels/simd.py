@@ -188,21 +188,27 @@ def total(emit: _Emitter, vector: Any) -> Any:
     return emit.ir.extract_element(vector, _I32(0))
 
 
-def _series(coefficients: list[float]) -> Any:
+def _series(coefficients: list[float], single: int) -> Any:
+    """A power series, of which float32 needs only `single` terms."""
+
     @_operation()
-    def horner(emit: _Emitter, x: Any) -> Any:
-        needed = math.ceil(len(coefficients) * emit.vector.dtype.bitwidth / 64)
-        result, *rest = map(emit.floats, reversed(coefficients[:needed]))
-        for term in rest:
-            product = emit.ir.fmul(result, x, flags=["contract"])
-            result = emit.ir.fadd(product, term, flags=["contract"])
-        return result
+    def estrin(emit: _Emitter, x: Any) -> Any:
+        needed = len(coefficients) if emit.vector.dtype.bitwidth == 64 else single
+        terms, b = [emit.floats(value) for value in coefficients[:needed]], emit.ir
+        while len(terms) > 1:  # pairs do not wait for each other, as Horner's steps would
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            terms = [
+                b.fadd(low, b.fmul(high, x, flags=["contract"]), flags=["contract"])
+                for low, high in pairs
+            ] + terms[len(terms) // 2 * 2 :]
+            x = b.fmul(x, x)
+        return terms[0]
 
-    return horner
+    return estrin
 
 
-_log2_series = _series([2 / math.log(2) / (2 * k + 1) for k in range(8)])
-_exp2_series = _series([math.log(2) ** k / math.factorial(k) for k in range(13)])
+_log2_series = _series([2 / math.log(2) / (2 * k + 1) for k in range(8)], single=4)
+_exp2_series = _series([math.log(2) ** k / math.factorial(k) for k in range(12)], single=7)
 
 
 @_operation(returns=lambda vector: types.UniTuple(vector, 2))
