@@ -15,6 +15,7 @@ from PIL import Image
 import dfcm
 from dfcm.cli import main
 from dfcm.cli.parser import METHODS, MODEL_FLAGS
+from dfcm.cli.wording import with_flags
 
 CENTERS = np.array([[10, 1000], [10, 9000], [90, 5000]])
 GROUPS = np.repeat([0, 1, 2], 40)
@@ -113,9 +114,38 @@ def test_predict_matches_columns_by_name_and_repeats_the_preprocessing(quick, ru
 def test_a_mistyped_row_is_named_by_its_line(quick, run):
     FRAME.assign(age=FRAME["age"].mask(FRAME.index == 50, 9000)).to_csv("t.csv", index=False)
     summary = run("fit t.csv -c 3 -o out")
-    assert "--skip-rows 52" in " ".join(summary["warnings"])
+    (warning,) = summary["warnings"]
+    assert "--skip-rows 52. It is left out of the fit." in warning
     labels = pd.read_csv("out/memberships.csv")["cluster"].drop(50)
     assert len({*zip(labels, GROUPS[labels.index], strict=True)}) == labels.nunique() == 3
+
+
+def test_stray_rows_that_share_a_column_are_named_once_by_their_lines(run):
+    ages = FRAME["age"].mask(FRAME.index == 50, 9000).mask(FRAME.index == 70, -9000)
+    FRAME.assign(age=ages).to_csv("t.csv", index=False)
+    warnings = run("fit t.csv -c 3 -o out")["warnings"]
+    for said in " ".join(warnings), Path("out/report.html").read_text(encoding="utf-8"):
+        assert said.count("line 52 of t.csv") == said.count("line 72 of t.csv") == 1
+        assert "counting from 0" not in said
+
+
+def test_warnings_name_flags(quick, run):
+    (warning,) = run("fit t.csv -c 5 -o out --max-iter 1 --tol 1e-12")["warnings"]
+    assert "Raise --max-iter, or accept a looser result with a --tol above" in warning
+    text = 'm=1.4 keeps them apart, m="auto" too; noise="auto" suits noise. Near 1/n_clusters.'
+    assert with_flags(text) == (
+        "-m 1.4 keeps them apart, -m auto too; --noise auto suits noise. Near 1/n_clusters."
+    )
+
+
+def test_gaps_are_counted(quick, run):
+    FRAME.assign(age=FRAME["age"].mask(FRAME.index < 7)).to_csv("t.csv", index=False)
+    assert "Gaps: 7 of 240 values." in " ".join(run("fit t.csv -c 3 -o out")["notes"])
+
+
+def test_a_feature_whose_squares_vanish_is_not_ignored(refused):
+    FRAME.assign(age=FRAME["age"] * 1e-200).to_csv("t.csv", index=False)
+    assert "'age' varies by only" in refused("fit t.csv -c 3 -o out")
 
 
 @pytest.mark.parametrize(
@@ -123,7 +153,8 @@ def test_a_mistyped_row_is_named_by_its_line(quick, run):
     [
         ("fit absent.csv -c 3", "No such file: absent.csv"),
         ("fit t.csv -c 1000000", "10,000"),
-        ("fit t.csv -c 3 -m 1", "m "),
+        ("fit t.csv -c 3 -m 1", "-m must be"),
+        ("fit t.csv -c 500", "for -c 500"),
         ("fit t.csv -c 3 --variant basic", "--variant is no option of --method fcm"),
         ("fit t.csv -c 3 --mask t.csv", "--mask is for images"),
         ("predict t.csv t.csv", "t.csv"),

@@ -138,7 +138,7 @@ def test_a_nifti_volume_keeps_its_affine_and_axes(tmp_path, cluster):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     (tmp_path / "t1.nii").touch()
     monkeypatch.setitem(sys.modules, "nibabel", None)
-    with pytest.raises(ImportError, match=r"\[nifti\]"):
+    with pytest.raises(ImportError, match=r"\[nifti\]: run pip install nibabel"):
         io.read(tmp_path / "t1.nii")
 
 

@@ -50,6 +50,7 @@ CASES = {
     "one feature": (FuzzyCMeans(3), IRIS[:, 2:3], "With one feature that changes nothing"),
     "one row": (FuzzyCMeans(1), IRIS[:1], "One cluster explains nothing"),
     "equal rows": (FuzzyCMeans(2), np.ones((20, 3)), "little or no better"),
+    "a vanishing feature": (FuzzyCMeans(3), IRIS * [1, 1, 1e-200, 1], "e-200"),
     "300 features": (FuzzyCMeans(3), make_blobs(60, 300, random_state=0)[0], "the 200 features"),
     "50 clusters": (
         FuzzyCMeans(50),

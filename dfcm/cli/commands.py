@@ -16,8 +16,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import dfcm
 from dfcm import io
-from dfcm.cli.parser import METHODS, MODEL_FLAGS, build_parser
+from dfcm.cli.parser import METHODS, MODEL_FLAGS, build_parser, flag
 from dfcm.cli.summary import summarize
+from dfcm.cli.wording import errors_with_flags, fit_warnings
 from dfcm.deploy import connect
 from dfcm.io.dataset import fits_in_memory
 from dfcm.io.folder import OutputFolder, output_folder
@@ -41,27 +42,28 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
     model = _estimator(args)
     start = [Path(model.init)] if isinstance(model.init, str) and "." in model.init else []
     if not start:
-        model._check_parameters()  # before a long read, not after it
+        with errors_with_flags():
+            model._check_parameters()  # before a long read, not after it
     own = [*_FIT_RESULTS, *filter(None, [picture])]
     with _opened(args, own, start, **reading) as (data, folder):
         preprocessing = io.prepare(data, args.scale, args.log)
         if start:
             centers = io.read(start[0], columns=data.features).to_numpy(preprocessing)
             model.set_params(init=centers, n_clusters=args.clusters or len(centers))
-        with warnings.catch_warnings():  # they are printed with the summary, from warnings_
+        X = data.to_array(preprocessing)
+        with errors_with_flags(), warnings.catch_warnings():  # the summary prints warnings_
             warnings.simplefilter("ignore", dfcm.ClusteringWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
-            model.set_params(checkpoint=folder.checkpoint).fit(data.to_array(preprocessing))
+            model.set_params(checkpoint=folder.checkpoint).fit(X)
+        del X  # writing needs the room
         model.set_params(checkpoint=None, verbose=False)
         model.preprocessing_ = preprocessing
         model.feature_names_in_ = np.array(data.features, dtype=object)
-        for place in map(data.locate, model.stray_rows_[:5]):
-            if not any(place in warning for warning in data.warnings):
-                data.warnings.append(f"The fit set aside {place}.")
 
         written = io.write_memberships(data, model, folder.drafts)
         io.write_centers(data, model, folder.drafts / "centers.csv")
         model.save(folder.drafts / "model.json")
+        model.warnings_ = fit_warnings(data, model)  # the saved model keeps Python's wording
         _write_report(args, data, model, written, folder.drafts / "report.html")
         if picture:
             figure = dfcm.plot.segmentation(
@@ -99,7 +101,7 @@ def _estimator(args: Namespace) -> Any:
     )
     given = {name: value for name, value in vars(args).items() if name in MODEL_FLAGS}
     for name in given.keys() - model.get_params().keys():
-        raise ValueError(f"--{name.replace('_', '-')} is no option of --method {args.method}")
+        raise ValueError(f"{flag(name)} is no option of --method {args.method}")
     return model.set_params(**given)
 
 
@@ -142,7 +144,6 @@ def _write_report(
         title=Path(args.data).name,
         n_rows=data.n_rows - written.n_empty,
         notes=[*data.notes, *written.notes],
-        warnings=data.warnings,
         image=written.image,
         original=written.original,
     )

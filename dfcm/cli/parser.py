@@ -68,6 +68,10 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
+def flag(parameter: str) -> str:
+    return "-m" if parameter == "m" else f"--{parameter.replace('_', '-')}"
+
+
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"dfcm: error: {message} (see {self.prog} --help)\n")
@@ -124,8 +128,7 @@ def _add_model(parser: ArgumentParser) -> None:
     add("--method", choices=METHODS, default="fcm", help="pso: swarm search; km-fcm: ellipsoids")
     add("--seed", type=int, default=0, metavar="N", help="of the random start (default: 0)")
     for name, settings in MODEL_FLAGS.items():
-        flags = ("-m", "--m") if name == "m" else (f"--{name.replace('_', '-')}",)
-        add(*flags, default=SUPPRESS, **settings)
+        add(flag(name), *["--m"] * (name == "m"), default=SUPPRESS, **settings)
 
 
 def _add_features(parser: ArgumentParser, *, fitting: bool) -> None:

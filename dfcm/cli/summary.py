@@ -20,7 +20,7 @@ def summarize(
 ) -> None:
     fitted = args.command == "fit"
     notes = [*data.notes, *written.notes]
-    warnings = [*(model.warnings_ if fitted else ()), *data.warnings]
+    warnings = model.warnings_ if fitted else data.warnings
     if args.json:
         summary = {
             "n_rows": data.n_rows,
@@ -39,7 +39,8 @@ def summarize(
         say(*notes, file=sys.stderr)
         print(json.dumps(summary))
     else:
-        headline = f"{data.n_rows:,} rows, {model.n_clusters_} clusters, m = {model.m_:.3g}"
+        rows = f"{data.n_rows - written.n_empty:,} of " * bool(written.n_empty) + f"{data.n_rows:,}"
+        headline = f"{rows} rows, {model.n_clusters_} clusters, m = {model.m_:.3g}"
         if fitted:
             ending = "converged" if model.converged_ else "not converged"
             headline += f", objective {model.objective_:.6g}, {ending} after {model.n_iter_} passes"

@@ -25,7 +25,7 @@ from dfcm.preprocessing import Preprocessing
 
 T = TypeVar("T")
 
-_LARGEST = 1e100  # its cube is still a float
+_SMALLEST, _LARGEST = 1e-100, 1e100  # their cubes are still floats
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,8 @@ class Dataset:
             )
         self._narrow(used)
         self._check_finite()
+        if model is None:
+            self._check_spread()
 
         self.notes = [f"Features ({len(used):,}): {listing(self.features)}.", *reasons]
         if model is not None and not by_name:
@@ -112,6 +114,12 @@ class Dataset:
         if len(self.files) > 1:
             self.notes.append(f"Files, in order: {listing([f.name for f in self.files], 5)}.")
         self.notes += source.notes[:20]
+        # An image's nodata is no gap, and is counted when the results are written.
+        if source.is_table and (gaps := int((self.n_rows - self.moments.count).sum())):
+            self.notes.append(
+                f"Gaps: {gaps:,} of {self.n_rows * len(used):,} values. "
+                "A row is compared on the values that it has."
+            )
         if empty_rows:
             self.notes.append(f"Empty rows passed over: {empty_rows:,}.")
 
@@ -190,6 +198,15 @@ class Dataset:
                     f"{self.locate(rows[j])} has {ends[j]} for {self.features[j]!r}, too large to "
                     f"compute with; --na={ends[j]} reads it as a gap"
                 )
+
+    def _check_spread(self) -> None:
+        """Squares that vanish would make a feature count for nothing, even when standardised."""
+        spans = self.moments.high - self.moments.low
+        for j in np.flatnonzero((spans > 0) & (spans < _SMALLEST)):
+            raise ValueError(
+                f"{self.features[j]!r} varies by only {spans[j]:.2g}, too little to compute with; "
+                "give it in other units, or leave it out with --exclude"
+            )
 
     def _find(self, row: int) -> tuple[Any, int]:
         chunk = next(chunk for chunk in self.chunks if int(row) in chunk.rows)

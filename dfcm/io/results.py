@@ -48,8 +48,11 @@ class Written:
 
     @property
     def notes(self) -> list[str]:
-        counts = {"no value (gaps, nodata or masked)": self.n_empty, "mostly noise": self.n_noise}
-        return [f"Rows in no cluster (-1), {why}: {n:,}." for why, n in counts.items() if n]
+        counts = {
+            "with no value (gaps, nodata or masked)": self.n_empty,
+            "that are mostly noise": self.n_noise,
+        }
+        return [f"Rows {why}, in no cluster (-1): {n:,}." for why, n in counts.items() if n]
 
 
 def write_memberships(data: Dataset, model: Any, folder: str | os.PathLike[str]) -> Written:

@@ -161,7 +161,7 @@ def require(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise ImportError(
-            f'this file needs the {extra} extra: run pip install ".[{extra}]" in the dfcm checkout'
+            f"this file needs the extra dfcm[{extra}]: run pip install {module.replace('_', '-')}"
         ) from error
 
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer
 
 _FEW_CLUSTERS = 12
+_MOST_PANELS = 20
 _MOST_LINES = 80  # in one panel
 _MOST_NUMBERED = 100
 
@@ -152,7 +153,7 @@ def profiles(model: FuzzyClusterer, X: Any) -> Figure:
         _name_features(ax, seen.names, 40)
         return fig
 
-    columns = min(c, 2 if c == 4 else 3 if c in (5, 6, 9) or p > 12 else 4)
+    columns = min(c, 2 if c == 4 else 3 if c in (5, 6, 9) or p > 12 >= c else 4)
     fig, axes = panels(FULL, 1.9, c, columns)
     fig.set_figheight(fig.get_figheight() + 0.6 + 0.05 * min(max(map(len, seen.names)), 22))
     inside = np.nan_to_num(rows[seen.labels >= 0])
@@ -177,7 +178,7 @@ def profiles(model: FuzzyClusterer, X: Any) -> Figure:
 
 
 def needs_heat_map(seen: Evidence) -> bool:
-    return len(seen.centers) > _FEW_CLUSTERS or not 1 < len(seen.names) <= 80
+    return len(seen.centers) > _MOST_PANELS or not 1 < len(seen.names) <= 80
 
 
 def _name_features(ax: Axes, names: list[str], most: int) -> None:

@@ -109,7 +109,8 @@ class Evidence:
         """Rows and centres, on a scale that all features share."""
         rows, centers = _dense(self.points[:, self.features]), self._like.centers[:, self.features]
         if not self.own_units:
-            mean, std = rows.mean(axis=0), np.where(np.ptp(rows, axis=0), rows.std(axis=0), np.inf)
+            mean, std = rows.mean(axis=0), rows.std(axis=0)
+            std[(std == 0) | (np.ptp(rows, axis=0) == 0)] = np.inf  # underflow, or mere rounding
             rows, centers = (rows - mean) / std, (centers - mean) / std
         return np.where(np.isnan(self.raw), np.nan, rows), centers
 
