@@ -12,6 +12,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dfcm.algorithms import validity
+from dfcm.algorithms.refine import mean_row
+from dfcm.kernels.euclidean import Euclidean
 
 if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer
@@ -30,7 +32,8 @@ def _evaluate(
 ) -> dict[str, float]:
     with estimator._rows(X, sample_weight, names=False) as rows:
         model = estimator._model
-        mean = validity.mean_row(rows, model) if "pbmf" in names else None
+        one = Euclidean(model.centers[:1], 1.0, 0.0, model.cosine)
+        mean = mean_row(rows, one)[0] if "pbmf" in names else None
         indices = validity.Indices(model, rows.sum(partial(validity.piece_sums, model, mean=mean)))
     return {name: validity.quietly(getattr(indices, name)) for name in names}
 

@@ -273,3 +273,62 @@ def test_each_block_is_loaded_once(fit):
     X = counting(B, 50, loads)
     fit(X, weights=abs(X[:, 0]))
     assert sorted(loads) == list(range(6))
+
+
+def test_a_flag_column_does_not_take_over(fit):
+    for share in 0.5, 0.05:
+        flag = np.random.default_rng(0).random(300) < share
+        assert same_clusters(fit(np.c_[B, flag]).labels_, y)
+
+
+@pytest.mark.parametrize("kind", [FuzzyCMeans, KMFCM])
+@pytest.mark.parametrize("seed", range(3))
+def test_whole_numbers_add_no_clusters(kind, seed):
+    X = blobs([700] * 3, 2, seed)[0].round()
+    assert kind("auto", random_state=seed).fit(X).n_clusters_ == 3
+
+
+@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
+def test_a_few_heavy_rows_add_no_clusters():
+    X, weights = blobs([1000] * 3, 2)[0], np.random.default_rng(0).zipf(2.0, 3000)
+    assert KMFCM(random_state=0).fit(X, sample_weight=weights).n_clusters_ <= 4
+
+
+def test_an_empty_column_is_named_and_a_nearly_empty_one_is_not_lost(fit):
+    with pytest.warns(ClusteringWarning, match="No row has a value in column 2 "):
+        assert_clusters_of_b(fit(np.c_[B, np.full(300, np.nan)]))
+    X = np.c_[np.tile(B, (200, 1)), np.full(60_000, np.nan)]
+    X[[5, 105, 205], 2] = 1000
+    assert_allclose(fit(X).cluster_centers_[:, 2], 1000)
+
+
+def test_a_huge_constant_column(fit):
+    assert_clusters_of_b(fit(np.c_[B, np.full(300, 1.7e18)]))
+    assert same_clusters(fit(np.c_[B, np.full(300, 1.7e18)][::5]).labels_, y[::5])
+
+
+def test_a_few_equal_far_rows_are_a_cluster_and_are_pointed_out(fit):
+    with pytest.warns(ClusteringWarning, match="handful of rows make up cluster 3"):
+        model = fit(np.r_[B, np.tile([100, 100], (5, 1))], 4)
+    assert_array_equal(model.cluster_sizes_, [100, 100, 100, 5])
+
+
+def test_a_typo_among_uneven_weights(fit):
+    weights = np.random.default_rng(0).lognormal(size=301)
+    weights[300] = 10 * np.median(weights)
+    with pytest.warns(ClusteringWarning, match="row 300 "):
+        assert_clusters_of_b(fit(np.r_[B, [[1000, 0]]], weights=weights))
+
+
+@pytest.mark.parametrize("weight", [1e40, 1e-50])
+def test_float32_at_the_ends_of_its_range(fit, weight):
+    model = fit(B.astype("f4"), weights=np.full(300, weight))
+    assert model.objective_ / weight == pytest.approx(fit(B).objective_, rel=1e-5)
+    assert_allclose(model.predict_proba(np.float32([[9.97e36, 0]])).sum(), 1, 1e-6)
+
+
+def test_a_failed_refit_leaves_the_model_whole(fit):
+    model = fit(B)
+    with pytest.raises(ValueError, match="inf"):
+        model.fit(np.full((9, 5), np.inf))
+    assert same_clusters(model.predict(B), y)

@@ -74,8 +74,9 @@ def test_automatic_noise(p, n, c, gap):
     assert (model.labels_[len(X) :] == -1).all()
     assert (model.labels_[: len(X)] == -1).mean() <= 0.01
     assert model.predict_proba(far).sum(axis=1).min() < 0.01
-    for clean in FuzzyCMeans(4, m=model.m_), FuzzyCMeans(4, noise="auto"):
-        moves = model.cluster_centers_ - clean.set_params(random_state=0).fit(X).cluster_centers_
+    for noise in None, "auto":
+        clean = FuzzyCMeans(4, m=model.m_, noise=noise, random_state=0).fit(X)
+        moves = model.cluster_centers_ - clean.cluster_centers_
         assert np.linalg.norm(moves, axis=1).max() < 0.1
 
 
@@ -104,3 +105,49 @@ def test_dask_arrays_of_sparse_chunks():
     assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-9)
     assert same_clusters(model.labels_, y)
     assert model.predict_proba(lazy).compute().shape == (1500, 3)
+
+
+@pytest.mark.parametrize("width", [0.25, 0.4])
+def test_whole_numbers_are_no_noise(width):
+    X, y, centers = blobs([100] * 3, 2)
+    X = (centers.round()[y] + width * (X - centers[y])).round()
+    assert same_clusters(FuzzyCMeans(3, noise="auto", random_state=0).fit(X).labels_, y)
+
+
+def test_a_small_wide_cluster_is_no_noise():
+    y = np.repeat(range(3), [5000, 5000, 300])
+    X = np.random.default_rng(0).normal(size=(len(y), 2)) * np.array([1, 1, 6])[y, None]
+    X += np.array([[0, 0], [12, 0], [0, 80]])[y]
+    assert same_clusters(FuzzyCMeans(3, noise="auto", random_state=0).fit(X).labels_, y)
+
+
+def test_a_count_from_few_rows():
+    assert FuzzyCMeans("auto").fit(blobs([5, 5, 4], 2, gap=100)[0]).n_clusters_ == 3
+    assert FuzzyCMeans("auto", random_state=0).fit(blobs([5] * 10, 2, gap=50)[0]).n_clusters_ == 10
+    with pytest.warns(ClusteringWarning, match="only 5 distinct rows"):
+        assert FuzzyCMeans("auto").fit(B[::60].repeat(100, axis=0)).n_clusters_ == 5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_heavy_tails_and_few_rows_do_not_lower_m(seed):
+    rng = np.random.default_rng(seed)
+    for X in (
+        rng.lognormal(size=(1000, 30)),
+        rng.standard_t(3, (1000, 30)),
+        rng.normal(size=(40, 30)),
+    ):
+        with pytest.warns(ClusteringWarning):
+            assert FuzzyCMeans(4, random_state=0).fit(X).m_ == 2
+
+
+def test_cosine_with_gaps_descends():
+    rng = np.random.default_rng(0)
+    X = np.eye(6)[np.arange(300) % 3] * 4 + rng.normal(size=(300, 6))
+    X[rng.random(X.shape) < 0.3] = np.nan
+    model = FuzzyCMeans(3, metric="cosine", init=rng.random((3, 6)), tol=1e-8).fit(X)
+    assert (np.diff(model.objective_history_) < 1e-10).all()
+
+
+def test_a_malformed_sparse_matrix_is_refused():
+    with pytest.raises(ValueError, match="column indices below 2"):
+        FuzzyCMeans(3).fit(B).predict(sp.csr_array((np.ones(2), [0, 10**9], [0, 1, 2]), (2, 2)))

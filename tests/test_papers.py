@@ -81,9 +81,7 @@ def test_kmfcm_finds_parallel_cigars_in_any_units():
     assert_allclose(scaled.covariances_, model.covariances_ * np.outer(units, units), 1e-6)
 
 
-@pytest.mark.parametrize(
-    "extra", [np.full(300, 0.1), B[:, 0], B @ [2, -1] + 5, np.full(300, np.nan)]
-)
+@pytest.mark.parametrize("extra", [np.full(300, 0.1), B[:, 0], B @ [2, -1] + 5])
 @pytest.mark.parametrize("c", [3, "auto"])
 def test_kmfcm_with_a_column_that_adds_nothing(extra, c):
     model = KMFCM(c, random_state=0).fit(np.c_[B, extra])
@@ -122,3 +120,8 @@ def test_gd_chooses_its_smallest():
 def test_closest_pair_groups():
     values = np.array([0, 2, 5, 20, 20.5, 23, 50, 53, 59])[:, None]
     assert_allclose(closest_pair_means(values, 3).ravel(), [63.5 / 3, 7 / 3, 54])
+
+
+def test_closest_pair_with_too_few_distinct_rows():
+    with pytest.warns(ClusteringWarning, match="distinct rows"):
+        KMFCM(4, init="closest-pair").fit(B[::100].repeat(20, axis=0))

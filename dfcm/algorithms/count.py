@@ -56,12 +56,15 @@ def choose_count(
 
     That index alone stops short among many features. All counts are solved hard, so none collapses.
     """
-    limit = max(2, min(coreset.size // 5, MOST_COUNTS))
+    distinct = coreset.distinct().size
+    limit = _limit(coreset, distinct, n_rows)
     allowed = sorted(set(counts)) if counts else list(range(2, limit + 1))
-    allowed = [c for c in allowed if c < coreset.size] or allowed[:1]
+    allowed = [c for c in allowed if c <= min(distinct, n_rows - 1)] or allowed[:1]
     # With one feature the index grows without end, as any interval can be halved.
     criterion = "calinski_harabasz" if rows.n_features > 1 else "fuzzy_silhouette"
-    score = partial(_score, coreset, like, fill, local.new_seed(rng))
+    score = partial(
+        _score, coreset, min(n_rows, max(coreset.size, 100)), like, fill, local.new_seed(rng)
+    )
     found: Tried = {}
     top = allowed[-1] if counts else min(largest_count(n_rows), limit)
     wanted = allowed if counts and len(allowed) <= 32 else _coarse(allowed, top)
@@ -72,16 +75,27 @@ def choose_count(
     clear = [c for c in found if c >= ranked[0] and found[c][1]["standing_apart"] == c]
     best, tried = max(clear, default=ranked[0]), sorted(found)
     scores = {name: [found[c][1][name] for c in tried] for name in _HIGHER_IS_BETTER}
-    doubt = None if clear else _doubt(found, criterion)
+    doubt = None if clear and best < allowed[-1] else _doubt(found, criterion, best)
+    if best == distinct:
+        doubt = f"There are only {distinct} distinct rows, and each has become a cluster."
     return Count(found[best][0], {"n_clusters": [*tried], **scores}, doubt)
 
 
-def _score(coreset: Sample, like: Euclidean, fill: Array, seed: int, c: int) -> list[Any]:
+def _limit(coreset: Sample, distinct: int, n_rows: int) -> int:
+    """The largest count to trust the indices at: all reward a cluster for each value."""
+    if distinct <= min(12, n_rows / 3):
+        return max(2, distinct)
+    on_a_grid = distinct < min(n_rows, max(coreset.size, 100)) / 2
+    rows = min((distinct + 2) / (5 if on_a_grid else 4), max(8, coreset.effective_size / 3))
+    return int(max(2, min(rows, MOST_COUNTS)))
+
+
+def _score(coreset: Sample, n: int, like: Euclidean, fill: Array, seed: int, c: int) -> list[Any]:
     model, _ = local.swapped(coreset, local.blank(like, c, fill), seed + (c << 32), seeding=True)
     indices = validity.Indices(model, validity.piece_sums(model, Block(*coreset[:2])))
     scores = {name: validity.quietly(getattr(indices, name)) for name in _INDICES}
     # The coreset's rows, not their weights, are the degrees of freedom.
-    scores["calinski_harabasz"] = validity.quietly(partial(indices.calinski_harabasz, coreset.size))
+    scores["calinski_harabasz"] = validity.quietly(partial(indices.calinski_harabasz, n))
     scores["standing_apart"] = int(stand_apart(coreset, model).sum())
     return [(c, (model, scores))]
 
@@ -113,20 +127,20 @@ def _ranked(found: Tried, index: str) -> list[int]:
     return sorted(found, key=lambda c: (math.inf if math.isnan(values[c]) else values[c], c))
 
 
-def _doubt(found: Tried, criterion: str) -> str | None:
+def _doubt(found: Tried, criterion: str, best: int) -> str | None:
     if len(found) < 2:
-        return None
-    best, *runners_up = _ranked(found, criterion)
-    others = {name: _ranked(found, name)[0] for name in _INDICES if name != criterion}
+        return f"Only the count {best} could be tried, for want of distinct rows or other counts."
+    runners_up = [c for c in _ranked(found, criterion) if c != best]
+    others = {name: _ranked(found, name)[0] for name in _INDICES}
     agreeing = sum(c == best for c in others.values())
     weak = not found[best][1]["fuzzy_silhouette"] > 0.55
     at_end = best == max(found) or best == min(found) > 2
-    if agreeing >= 2 and not at_end and not weak:
+    if agreeing >= 3 and not at_end and not weak:
         return None
     reasons = [f"{_INDICES[name]} prefers {c}" for name, c in others.items() if c != best]
     reasons += ["it is at an end of the counts tried"] if at_end else []
     reasons += ["the clusters overlap much"] if weak else []
     return (
-        f"There is no clear number of clusters. {best} is best by {_INDICES[criterion]} "
+        f"There is no clear number of clusters. {best} was chosen "
         f"(runners-up: {', '.join(map(str, runners_up[:2]))}), but {'; '.join(reasons)}."
     )

@@ -15,6 +15,7 @@ def ellipsoids(
     scales: Array,
     shrinkage: float,
     log_determinant: bool,
+    floors: Array | None = None,
 ) -> Mahalanobis:
     """The distance that these covariances define. Determinants are of standardised features."""
     c, p = centers.shape
@@ -29,16 +30,17 @@ def ellipsoids(
     else:
         volumes, offsets = np.exp(log_determinants / max(1, len(used))), np.zeros(c)
     given = np.ascontiguousarray(centers), m, np.ascontiguousarray(covariances), scales
-    return Mahalanobis(*given, shrinkage, log_determinant, whiteners, precisions, volumes, offsets)
+    rule = shrinkage, log_determinant, np.zeros(p) if floors is None else floors
+    return Mahalanobis(*given, *rule, whiteners, precisions, volumes, offsets)
 
 
 def spheres(
-    centers: Array, m: float, scales: Array, shrinkage: float, log_determinant: bool
+    centers: Array, m: float, scales: Array, shrinkage: float, log_determinant: bool, floors: Array
 ) -> Mahalanobis:
     """Clusters that are round once the features are standardised."""
     variances = np.divide(1, scales**2, out=np.zeros(len(scales)), where=scales > 0)
     covariances = np.tile(np.diag(variances), (len(centers), 1, 1))
-    return ellipsoids(centers, m, covariances, scales, shrinkage, log_determinant)
+    return ellipsoids(centers, m, covariances, scales, shrinkage, log_determinant, floors)
 
 
 def standardized(covariances: Array, scales: Array) -> Array:
@@ -65,7 +67,13 @@ def shrunk(like: Mahalanobis, mass: Array, means: Array, scatters: Array) -> Mah
     """Draw each covariance toward the pooled variances, so that few rows still give one."""
     target = np.diag(pooled(mass, scatters).diagonal())
     covariances = (1 - like.shrinkage) * scatters + like.shrinkage * target
-    return ellipsoids(means, like.m, covariances, like.scales, like.shrinkage, like.log_determinant)
+    return ellipsoids(means, like.m, floored(covariances, like.floors), *like[3:7])
+
+
+def floored(covariances: Array, floors: Array) -> Array:
+    """Without a floor, a cluster on one value of a flag or a count would beat any real one."""
+    lacking = np.maximum(floors - np.einsum("iff->if", covariances), 0)
+    return covariances + lacking[:, :, None] * np.eye(len(floors))  # type: ignore[no-any-return]
 
 
 def step_ellipsoids(model: Mahalanobis, sums: Array) -> Mahalanobis:

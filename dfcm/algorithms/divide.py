@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dfcm.algorithms import local
+from dfcm.algorithms.glance import breadth
 from dfcm.algorithms.matching import Matching, match
 from dfcm.algorithms.separation import keepers, keeps
-from dfcm.algorithms.survey import Survey, is_tiny
+from dfcm.algorithms.survey import Survey
 from dfcm.arrays import Array
 from dfcm.engine.sample import Partition, Sample
 from dfcm.kernels import blocks
@@ -27,7 +28,7 @@ class Plan(NamedTuple):
 
 
 def default_subset_size(c: int, survey: Survey) -> int:
-    return max(640, 40 * c) * survey.breadth
+    return max(640, 40 * c) * breadth(survey.seen.sample)
 
 
 def divide(survey: Survey, c: int, plan: Plan, seed: int) -> Partition:
@@ -36,18 +37,20 @@ def divide(survey: Survey, c: int, plan: Plan, seed: int) -> Partition:
     size = default_subset_size(c, survey) if isinstance(plan.subset_size, str) else plan.subset_size
     if not isinstance(plan.n_subsets, str):
         count = plan.n_subsets
-    elif is_tiny(survey.n_usable, c):
+    elif survey.seen.n_usable < 30 * c:
         count = 1
     elif size is None:
         count = min(max(3, rows.n_rows * rows.n_features // _VALUES_IN_A_FULL_SUBSET), MOST_SUBSETS)
     else:
         count = 3
-    if min(size or c, survey.n_usable // count) < c <= survey.n_usable:
+    if min(size or c, survey.seen.n_usable // count) < c <= survey.seen.n_usable:
         raise ValueError(
             f"Each subset needs at least n_clusters={c} rows; got n_subsets={count} and "
-            f"subset_size={size} for {survey.n_usable} rows."
+            f"subset_size={size} for {survey.seen.n_usable} rows."
         )
-    return Partition.of(rows.n_rows, count, size and size * rows.n_rows / survey.n_usable, seed)
+    return Partition.of(
+        rows.n_rows, count, size and size * rows.n_rows / survey.seen.n_usable, seed
+    )
 
 
 def cluster_subset(
@@ -57,8 +60,7 @@ def cluster_subset(
     c, seed = len(model.centers), seed + (index << 32)
     if subset.size == 0:
         return np.array(model.centers), np.zeros(c)
-    if is_tiny(subset.size, c // 3):
-        subset = subset.distinct()
+    subset = subset.canonical()
     few = subset.thinned(size)  # the searches hold rows x candidates
     if init == "swap":
         hard, _ = local.swapped(few, model._replace(m=local.HARD), seed, seeding=True)
@@ -72,7 +74,7 @@ def cluster_subset(
 def divide_and_conquer(survey: Survey, m: float, plan: Plan, rng: np.random.Generator) -> Matching:
     """Steps 1 to 4. The matching runs on the scheduler."""
     c = len(survey.hard.centers)
-    model = local.blank(survey.hard._replace(m=m), c, survey.middle)
+    model = local.blank(survey.hard._replace(m=m), c, survey.seen.middle)
     size, seed = default_subset_size(c, survey), local.new_seed(rng)
     solve = partial(cluster_subset, model, plan.subset_init, size, seed)
     solved = survey.rows.map_subsets(solve, divide(survey, c, plan, local.new_seed(rng)))

@@ -48,7 +48,7 @@ def choose_m(survey: Survey, seed: int) -> tuple[Euclidean, bool]:
     fuzzy, works = solve_at(coreset, hard, LADDER[0], survey.apart)
     if works or not local.objective(coreset, hard):  # rows all on centres: nothing to keep apart
         return fuzzy, True
-    if not has_clusters(survey.sample, hard, seed, survey.apart):
+    if not has_clusters(survey.seen.core, hard, seed, survey.apart):
         return fuzzy, False
     return largest_working(coreset, hard, LADDER[0], survey.apart), True
 
@@ -127,22 +127,29 @@ def has_clusters(sample: Sample, like: Euclidean, seed: int, apart: Array) -> bo
     Shuffling keeps clusters that lie along the axes, so those count if they are plain to see.
     """
     real, chance = explained_and_shuffled(sample, like, seed)
-    return real - chance > 0.1 * min(chance, 1 - chance) or bool(apart.all() and real > 0.5)
+    if real > 0.5 and apart.all():
+        return True
+    chances = [chance]
+    if chance < real < 2 * chance:  # with few rows or heavy tails, one shuffle says little
+        chances += [explained(_shuffled_sample(sample, seed + k), like, seed) for k in range(1, 8)]
+    margin = max(0.1 * min(chance, 1 - chance), 4 * float(np.std(chances)))
+    return real - float(np.mean(chances)) > margin
 
 
 def explained_and_shuffled(sample: Sample, like: Euclidean, seed: int) -> tuple[float, float]:
     """The share of the variance that k-means explains, in the sample and with columns shuffled."""
-    copy = sample._replace(values=shuffled(sample.values, np.random.default_rng(seed)))
-    hard, fill = like._replace(m=local.HARD), local.middle(sample)
+    return explained(sample, like, seed), explained(_shuffled_sample(sample, seed), like, seed)
 
-    def explained(rows: Sample) -> float:
-        _, whole = local.settled(rows, local.seeded(rows, local.blank(hard, 1, fill), seed))
-        _, left = local.swapped(
-            rows, local.blank(hard, len(hard.centers), fill), seed, seeding=True
-        )
-        return 1 - left / whole if whole > 0 else 0.0
 
-    return explained(sample), explained(copy)
+def explained(sample: Sample, like: Euclidean, seed: int) -> float:
+    hard, fill, c = like._replace(m=local.HARD), local.middle(sample), len(like.centers)
+    _, whole = local.settled(sample, local.seeded(sample, local.blank(hard, 1, fill), seed))
+    _, left = local.swapped(sample, local.blank(hard, c, fill), seed, seeding=True)
+    return 1 - left / whole if whole > 0 else 0.0
+
+
+def _shuffled_sample(sample: Sample, seed: int) -> Sample:
+    return sample._replace(values=shuffled(sample.values, np.random.default_rng(seed)))
 
 
 def shuffled(values: Matrix, rng: np.random.Generator) -> Matrix:

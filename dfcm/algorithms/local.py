@@ -89,3 +89,14 @@ def neighbor_distances(centers: Array) -> Array:
     distances = cdist(centers, centers)
     distances.flat[:: len(centers) + 1] = np.inf
     return distances.min(axis=1)  # type: ignore[no-any-return]
+
+
+def resolutions(sample: Sample) -> Array:
+    """Each feature's step, where it lies on a grid as counts, scores and flags do; or else 0."""
+    if is_sparse(sample.values):
+        return np.zeros(sample.values.shape[1])
+    steps = np.diff(np.sort(sample.values, axis=0), axis=0).astype(np.float64)
+    # One odd value makes no grid: a step counts if the value on each side of it comes twice.
+    repeated = (steps[1:-1] > 0) & (steps[:-2] == 0) & (steps[2:] == 0)
+    least = np.where(steps > 0, steps, np.inf).min(axis=0, initial=np.inf)
+    return np.where(repeated.any(axis=0), least, 0.0)

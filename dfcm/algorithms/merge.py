@@ -112,7 +112,7 @@ def fuzzy_models(
     scaled = sample._replace(values=sample.values * hard.scales)
     k_means, _ = local.swapped(scaled, Euclidean(hard.centers * hard.scales, local.HARD), 0)
     centers = np.divide(k_means.centers, hard.scales, hard.centers.copy(), where=hard.scales > 0)
-    round_ = covariances.spheres(centers, local.HARD, hard.scales, 1.0, False)
+    round_ = covariances.spheres(centers, local.HARD, hard.scales, 1.0, False, hard.floors)
     tried = shrinkages(sample, hard)
     models = [soften(sample, start, m or LADDER[0], tried, paper) for start in (round_, hard)]
     if m is None and not any(ok for _, ok in models) and stand_apart(scaled, k_means).all():

@@ -59,6 +59,12 @@ def refine(
     return progress
 
 
+def mean_row(rows: Rows, one: Euclidean) -> tuple[Array, Array]:
+    """The step of a model of one cluster, and the weight behind each of its coordinates."""
+    sums = rows.sum(partial(piece_sums, one))
+    return step(one, sums)[1].centers[0], sums[:-1].reshape(2, -1)[MASS]
+
+
 def piece_sums(model: Model, piece: Block) -> Array:
     return blocks.sums(piece.values, piece.weights, model)
 
@@ -92,7 +98,7 @@ def reordered(model: Model) -> Model:
         order = (model.centers * weights).sum(axis=1).argsort(kind="stable")
         return model._replace(centers=model.centers[order])
     order = (model.centers * model.scales * weights).sum(axis=1).argsort(kind="stable")
-    return ellipsoids(model.centers[order], model.m, model.covariances[order], *model[3:6])
+    return ellipsoids(model.centers[order], model.m, model.covariances[order], *model[3:7])
 
 
 def largest_shift(model: Model, centers: Array) -> float:

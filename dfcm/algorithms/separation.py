@@ -13,6 +13,7 @@ from dfcm.kernels.euclidean import Euclidean
 # Half a Gaussian scores 1.3, and half an interval 1.7. Gaussians 6 deviations apart score 3.
 _APART = 2.1
 _FEWEST_ROWS = 4
+_REPAIRS = 4
 _DEARER = 1.25  # how much of the objective that may cost; joining two real clusters costs more
 
 
@@ -29,7 +30,12 @@ def stand_apart(sample: Sample, hard: Euclidean) -> Array:
     margins /= np.abs(margins).max() or 1
     mean = blocks.sizes(labels, weights * margins, c) / mass
     variance = blocks.sizes(labels, weights * margins**2, c) / mass - mean**2
-    return (counts >= _FEWEST_ROWS) & (mean > 0) & (mean**2 > _APART**2 * variance) & (c > 1)
+    return (
+        (counts >= min(_FEWEST_ROWS, sample.size // c))
+        & (mean > 0)
+        & (mean**2 > _APART**2 * variance)
+        & (c > 1)
+    )
 
 
 def true_clusters(
@@ -38,20 +44,37 @@ def true_clusters(
     """A k-means solution with as many clusters standing apart as can be found, and which they are.
 
     k-means may gain more from halving a large cluster than from finding a small one. So where
-    most clusters stand apart but not all, solve for twice as many and merge the closest. Where
-    few do, as in a photograph, the data is a continuum and none is marked.
+    some clusters stand apart but not all, solve for twice as many and merge the closest.
     """
     c, apart = len(hard.centers), stand_apart(sample, hard)
-    if 0 < c - apart.sum() <= max(3, 0.7 * c) and 1 < c <= sample.size / (4 * _FEWEST_ROWS):
-        many, _ = local.swapped(sample, local.blank(hard, 2 * c, fill), seed, seeding=True)
+    if not (0 < c - apart.sum() <= max(3, 0.8 * c) and 1 < c <= sample.size / (4 * _FEWEST_ROWS)):
+        return hard, apart
+    limit, other, found = _DEARER * local.objective(sample, hard), hard, apart.sum()
+    for turn in range(_REPAIRS):
+        many, _ = local.swapped(sample, local.blank(hard, 2 * c, fill), seed + turn, seeding=True)
+        if turn:  # keep what the last turn found
+            both = placed(hard, np.concatenate([other.centers, many.centers]))
+            many, _ = local.settled(sample, both, tol=1e-2)
         other, objective = local.settled(sample, _merged(sample, many, c))
-        if objective < _DEARER * local.objective(sample, hard):
-            more = stand_apart(sample, other)
-            hard, apart = (
-                (other, more) if more.sum() > max(apart.sum(), 0.75 * c) else (hard, apart)
-            )
-    # Among that many, the rest most likely failed the test for want of rows.
-    return hard, (apart & (apart.mean() >= 0.75)) | (apart.mean() > 0.9)
+        more = stand_apart(sample, other)
+        if objective > limit or more.sum() <= found:
+            break
+        found = more.sum()
+        if found > 0.75 * c:
+            hard, apart = other, more
+        if found == c:
+            break
+    return hard, apart
+
+
+def protected(apart: Array) -> Array:
+    """The clusters that must keep a centre.
+
+    Where few stand apart, as in a photograph, the data is a continuum and the objective decides.
+    Where nearly all do, the rest most likely failed the test for want of rows.
+    """
+    share = apart.sum() / len(apart)
+    return (apart & (share >= 0.75)) | (share > 0.9)  # type: ignore[no-any-return]
 
 
 def _merged(sample: Sample, many: Euclidean, c: int) -> Euclidean:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dfcm.algorithms import local
 from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 
@@ -13,9 +12,8 @@ def standardize(origin: Array, scales: Array, values: Array) -> Array:
     return (values - origin) * scales  # type: ignore[no-any-return]
 
 
-def feature_scales(sample: Sample) -> tuple[Array, Array]:
-    """Each feature's origin and 1 / spread. The scale is 0 for a constant or dependent feature."""
-    origin = local.middle(sample)
+def feature_scales(sample: Sample, origin: Array) -> Array:
+    """1 / spread for each feature, or 0 for a constant or dependent feature."""
     values = sample.values - origin
     seen = ~np.isnan(values)
     values = np.where(seen, values, 0)
@@ -30,7 +28,7 @@ def feature_scales(sample: Sample) -> tuple[Array, Array]:
         complete.sum() > 2 * varies.sum() > 0
     ):  # with fewer rows, any feature follows from the others
         scales[_dependent(values[complete] * scales)] = 0
-    return origin, scales
+    return scales
 
 
 def _spreads(values: Array, weights: Array) -> Array:

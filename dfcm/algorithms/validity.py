@@ -8,9 +8,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from dfcm.algorithms import local
-from dfcm.algorithms.refine import Progress, placed, refine
+from dfcm.algorithms.refine import placed
 from dfcm.arrays import Array, Matrix
-from dfcm.engine import Block, Rows
+from dfcm.engine import Block
 from dfcm.kernels import blocks
 from dfcm.kernels.blocks import Model
 from dfcm.kernels.euclidean import COSINE_RADIUS, MASS, PULL, Euclidean
@@ -28,16 +28,11 @@ class Sums:
     pulls: Array  # x - v and the weight behind it, by cluster and feature
     fuzzy_sizes: Array  # u^m
     fuzzy_squares: Array  # u^m d^2
-    scalars: Array  # u^2, -u ln u, u^m d, and the silhouette's numerator and denominator
+    scalars: Array  # u^2, -u ln u, u^m d, and the silhouette's two sums, and the rows
     about_mean: float  # distance to the mean row
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
-
-
-def mean_row(rows: Rows, model: Model) -> Array:
-    one = Euclidean(model.centers[:1], local.HARD, 0.0, model.cosine)
-    return refine(rows, Progress(one), 1, 0).model.centers[0]  # type: ignore[no-any-return]
 
 
 def piece_sums(model: Model, piece: Block, mean: Array | None = None) -> Sums:
@@ -81,7 +76,7 @@ def _table_sums(model: Model, rows: Matrix, weights: Array, labels: Array) -> tu
     other, margin = d.min(axis=0), weights * (top - u.max(axis=0))
     with np.errstate(invalid="ignore"):
         silhouettes = np.nan_to_num((other - own) / np.maximum(other, own))
-    scalars += [(margin * silhouettes).sum(), margin.sum()]
+    scalars += [(margin * silhouettes).sum(), margin.sum(), np.count_nonzero(weights)]
     hard = np.bincount(labels, weights * own, c), np.bincount(labels, weights * own**2, c)
     return *hard, *fuzzy, np.array(scalars)
 
@@ -135,9 +130,10 @@ class Indices:
         return float((pairs / self.gaps).max(axis=1).mean()) if self.c > 1 else np.nan
 
     def calinski_harabasz(self, n: float | None = None) -> float:
+        n = n or max(self.n, self.sums.scalars[5])  # weights may be shares, and not repeats
         between = (self.mass * (self.means - self.mean) ** 2).sum()
         within = max(self.sums.squares.sum() - (self.mass * self.offsets**2).sum(), 0)
-        return float(np.divide(between * ((n or self.n) - self.c), within * (self.c - 1)))
+        return float(np.divide(between * (n - self.c), within * (self.c - 1)))
 
     def fuzzy_silhouette(self) -> float:
         return float(self.sums.scalars[3] / self.sums.scalars[4]) if self.c > 1 else np.nan

@@ -10,6 +10,14 @@ __all__ = ["Block", "MemoryRows", "Rows", "is_lazy", "open_rows"]
 
 def open_rows(X: Any, weights: Any = None) -> Rows:
     """The rows of an array, frame or Dask collection. Use it in a `with`, which frees them."""
+    rows = _open(X, weights)
+    if not rows.n_rows:
+        rows.close()
+        raise ValueError("X needs at least one row; got n_samples=0.")
+    return rows
+
+
+def _open(X: Any, weights: Any) -> Rows:
     if not is_lazy(X):
         return MemoryRows([Block(X, weights)], X.shape[1])
 

@@ -55,13 +55,31 @@ class Sample(NamedTuple):
         """Evenly spaced rows: all of them, or between `size` and twice that."""
         return self if self.size < 2 * size else self.take(slice(None, None, self.size // size))
 
+    def canonical(self) -> "Sample":
+        """A few rows in a form that neither their order nor weights in place of repeats affect."""
+        return self.distinct() if self.size < 100 else self
+
     def distinct(self) -> "Sample":
         """Equal rows merged, in an order that their values alone decide."""
-        values = self.values if is_sparse(self.values) else np.nan_to_num(self.values, nan=np.pi)
-        probe = uniforms(0, 0, values.shape[1]) + 1
-        keys = values @ probe if is_sparse(values) else (values * probe).sum(axis=1)
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        sparse = is_sparse(self.values)
+        stored = self.values.data if sparse else self.values
+        bits = (np.nan_to_num(stored, nan=np.inf).astype(np.float64) + 0.0).view(np.uint64)
+        odd = (uniforms(0, 0, self.values.shape[1]) * 2.0**53).astype(np.uint64) * 2047 | 1
+        terms = (bits ^ bits >> 32) * (odd[self.values.indices] if sparse else odd)
+        terms ^= terms >> 29
+        if sparse:
+            running = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
+            hashes = np.diff(running[self.values.indptr])
+        else:
+            hashes = terms.sum(axis=1)
+        _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
         return self.take(first)._replace(weights=np.bincount(group, self.weights))
+
+    @property
+    def effective_size(self) -> float:
+        """How many rows of equal weight would tell as much (Kish)."""
+        shares = self.weights / self.weights.sum()
+        return float(1 / (shares * shares).sum())
 
 
 def usable(rows: Block, numbers: Array) -> Sample:

@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from dfcm.algorithms import predict
+from dfcm.algorithms.outliers import tiny_cluster_notes
 from dfcm.algorithms.refine import Progress, refine, reordered
 from dfcm.arrays import Array
 from dfcm.engine import Rows, is_lazy, open_rows
@@ -80,9 +81,24 @@ class FuzzyClusterer(
             A weight of 2 counts a row twice, and 0 leaves it out.
         """
         self._check_parameters()
+        before = dict(self.__dict__)
+        try:
+            self._fit(checks.data(self, X, reset=True), sample_weight)
+        except BaseException:
+            self.__dict__ = before  # a refit that fails leaves the earlier fit whole
+            raise
+        for note in self.warnings_:
+            warnings.warn(note, ClusteringWarning, stacklevel=2)
+        if not self.converged_ and self.tol > 0 and self.n_iter_:
+            self.warnings_.append(
+                f"The centres were still moving after max_iter={self.max_iter} passes. Raise "
+                f"max_iter, or accept a looser result with a tol above {self.tol:g}."
+            )
+            warnings.warn(self.warnings_[-1], ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _fit(self, X: Any, sample_weight: Any) -> None:
         seed = checks.seed(self.random_state)
-        self.__dict__.pop("_model", None)  # a refit that fails must not leave half of each fit
-        X = checks.data(self, X, reset=True)
         with (
             self._progress_bar() as show,
             checks.naming_columns(self),
@@ -96,15 +112,6 @@ class FuzzyClusterer(
             self._finish(rows, state, seed, keep_labels=not is_lazy(X))
         if is_lazy(X):
             self.labels_ = predict.predict(X, self._model, None, "cluster")
-        for note in self.warnings_:
-            warnings.warn(note, ClusteringWarning, stacklevel=2)
-        if not self.converged_ and self.tol > 0 and self.n_iter_:
-            self.warnings_.append(
-                f"The centres were still moving after max_iter={self.max_iter} passes. Raise "
-                f"max_iter, or accept a looser result with a tol above {self.tol:g}."
-            )
-            warnings.warn(self.warnings_[-1], ConvergenceWarning, stacklevel=2)
-        return self
 
     def _checkpoint(self, rows: Rows, seed: int) -> Checkpoint | None:
         if self.checkpoint is None:
@@ -139,12 +146,11 @@ class FuzzyClusterer(
             results.append((*predict.tally(rows, model, keep_labels), model, run))
         objective, sizes, labels, model, run = min(results, key=lambda result: result[0])
         self.warnings_ = [*state.notes, *self._diagnose(rows, state, model, seed)]
+        if isinstance(self.init, str) and not self.warnings_:
+            self.warnings_ = tiny_cluster_notes(sizes, sizes.sum() / rows.n_rows or 1)
         self.labels_, self.cluster_sizes_, self.stray_rows_ = labels, sizes, state.strays
-        self.objective_, self.n_iter_, self.converged_ = (
-            objective,
-            len(run.objectives),
-            run.converged,
-        )
+        self.objective_, self.n_iter_ = objective, len(run.objectives)
+        self.converged_ = run.converged
         self.objective_history_ = np.array([*run.objectives, objective][1:])
         self.count_scores_ = None
         self.__dict__.update(state.attributes)

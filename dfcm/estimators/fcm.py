@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from dfcm.algorithms import divide, fuzzifier, local
+from dfcm.algorithms.glance import glance
 from dfcm.algorithms.matching import Matching
 from dfcm.algorithms.refine import Progress, placed
-from dfcm.algorithms.survey import Survey, glance, survey
+from dfcm.algorithms.survey import Survey, survey
 from dfcm.engine import Rows
 from dfcm.estimators import checks
 from dfcm.estimators.base import FuzzyClusterer, stray_notes
@@ -117,7 +118,7 @@ class FuzzyCMeans(FuzzyClusterer):
             noise = survey(rows, c, None, cosine, rng).hard.noise
         m = 2.0 if isinstance(self.m, str) else float(self.m)
         model = placed(Euclidean(centers, m, noise, cosine), centers)
-        return State([Progress(model)], seen.spread, rows.view.excluded, [], {}, seen.core)
+        return State([Progress(model)], seen.spread, rows.view.excluded, seen.notes, {}, seen.core)
 
     def _survey(self, rows: Rows, rng: np.random.Generator) -> tuple[Survey, Euclidean, State]:
         """Settle the count, the noise distance and m. The model is the coreset's own solution."""
@@ -125,7 +126,7 @@ class FuzzyCMeans(FuzzyClusterer):
         most = int(np.max(counts or 2))
         checks.room(f"{most:,} clusters of {rows.n_features:,} features", most * rows.n_features)
         found = survey(rows, counts, self._squared_noise(), self.metric == "cosine", rng)
-        notes = stray_notes(found.rows.view.excluded, found.more_strays)
+        notes = found.seen.notes + stray_notes(found.rows.view.excluded, found.more_strays)
         seed = local.new_seed(rng)
         if isinstance(self.m, str):
             fuzzy, evident = fuzzifier.choose_m(found, seed)
@@ -134,7 +135,9 @@ class FuzzyCMeans(FuzzyClusterer):
             fuzzy, _ = fuzzifier.solve_at(found.coreset, found.hard, float(self.m))
         notes += [found.choice.doubt] if found.choice and found.choice.doubt else []
         scores = {"count_scores_": found.choice and found.choice.scores}
-        state = State([], found.spread, found.rows.view.excluded, notes, scores, found.sample)
+        state = State(
+            [], found.seen.spread, found.rows.view.excluded, notes, scores, found.seen.core
+        )
         return found, fuzzy, state
 
     def _initial(
@@ -142,8 +145,8 @@ class FuzzyCMeans(FuzzyClusterer):
     ) -> tuple[Euclidean, Matching | None]:
         if self.init != "divide-and-conquer":
             seeding = local.seeded if self.init == "k-means++" else local.random_rows
-            blank = local.blank(fuzzy, len(fuzzy.centers), found.middle)
-            return seeding(found.sample, blank, local.new_seed(rng)), None
+            blank = local.blank(fuzzy, len(fuzzy.centers), found.seen.middle)
+            return seeding(found.seen.core, blank, local.new_seed(rng)), None
         plan = divide.Plan(self.n_subsets, self.subset_size)
         matching = divide.divide_and_conquer(found, fuzzy.m, plan, rng)
         start = placed(fuzzy, matching.centers)

@@ -9,15 +9,16 @@ import numpy as np
 
 from dfcm.algorithms import covariances, divide, local, merge
 from dfcm.algorithms.closest_pair import closest_pair_means
+from dfcm.algorithms.glance import glance
 from dfcm.algorithms.refine import Progress
 from dfcm.algorithms.standardize import feature_scales, standardize
-from dfcm.algorithms.survey import Survey, glance, survey
+from dfcm.algorithms.survey import Survey, survey
 from dfcm.arrays import Array
 from dfcm.engine import Rows
-from dfcm.engine.block import is_sparse
 from dfcm.estimators import checks
 from dfcm.estimators.base import FuzzyClusterer, stray_notes
 from dfcm.estimators.checkpoint import State
+from dfcm.kernels import blocks
 from dfcm.kernels.blocks import Model
 from dfcm.kernels.mahalanobis import Mahalanobis
 
@@ -93,21 +94,24 @@ class KMFCM(FuzzyClusterer):
         most = max(MOST_STARTING_CLUSTERS, *(counts or [0]))
         checks.room(f"Covariances of {p:,} features", min(most, rows.n_rows) * p * p)
         seen = glance(rows, most, False, rng, least=min(counts or [2]))
-        if is_sparse(seen.sample.values):
-            raise TypeError("KMFCM needs dense data, as covariances are dense; got sparse chunks.")
+        blocks.require_dense(seen.sample.values)
         m = None if isinstance(self.m, str) else float(self.m)
-        origin, scales = feature_scales(seen.sample)
-        spread, paper = (
-            max(1, int(np.count_nonzero(scales))) ** 0.5,
-            self.distance == "log-determinant",
-        )
+        origin, scales = seen.middle, feature_scales(seen.sample, seen.middle)
+        # At this variance a cluster on one value of a grid is exactly as likely as that value.
+        floors = local.resolutions(seen.sample) ** 2 / (2 * math.pi)
+        spread = math.sqrt(max(1, int(np.count_nonzero(scales))))
+        paper = self.distance == "log-determinant"
         if not isinstance(self.init, str):
             centers = checks.initial_centers(self.init, self.n_clusters, p).copy()
-            model = covariances.spheres(centers, m or 2.0, scales, merge.SHRINKAGES[0], paper)
+            model = covariances.spheres(
+                centers, m or 2.0, scales, merge.SHRINKAGES[0], paper, floors
+            )
             empty = {"merge_path_": None}
-            return State([Progress(model)], spread, rows.view.excluded, [], empty, seen.sample)
+            return State(
+                [Progress(model)], spread, rows.view.excluded, seen.notes, empty, seen.sample
+            )
 
-        n = seen.sample.size if seen.whole else seen.n_usable
+        n = seen.sample.size if seen.n_usable < 100 else seen.n_usable
         many = min(math.isqrt(n), MOST_STARTING_CLUSTERS)
         many = max(many, min(2 * max(counts), n // 3), min(max(counts), n)) if counts else many
         counts = counts or list(range(2, max(many, 2) + 1))
@@ -116,11 +120,11 @@ class KMFCM(FuzzyClusterer):
         found = survey(standardized, many, 0.0, False, rng)
         strays = found.rows.view.excluded
         centers = origin + self._initial(found, rng) / np.where(scales > 0, scales, np.inf)
-        start = covariances.spheres(centers, local.HARD, scales, merge.SHRINKAGES[0], False)
+        start = covariances.spheres(centers, local.HARD, scales, merge.SHRINKAGES[0], False, floors)
         sample = seen.sample.take(~np.isin(seen.sample.numbers, strays))
         choice = merge.choose(sample, start, counts, m, paper, self.criterion)
 
-        notes = stray_notes(strays, found.more_strays)
+        notes = seen.notes + stray_notes(strays, found.more_strays)
         columns = "n_clusters", self.criterion, "hard_information"
         scores = {key: choice.path[key][::-1] for key in columns}
         attributes = {"merge_path_": choice.path, "count_scores_": scores if counts[1:] else None}
@@ -136,12 +140,15 @@ class KMFCM(FuzzyClusterer):
             return divide.rescued(found, start, found.hard, local.new_seed(rng)).centers
         if self.init == "k-means++":
             start = local.seeded(
-                found.sample, local.blank(found.hard, c, found.middle), local.new_seed(rng)
+                found.seen.core, local.blank(found.hard, c, found.seen.middle), local.new_seed(rng)
             )
         else:
-            values = np.where(np.isnan(found.sample.values), found.middle, found.sample.values)
-            start = found.hard._replace(centers=closest_pair_means(values, min(c, len(values))))
-        return local.settled(found.sample, start)[0].centers
+            values = np.where(
+                np.isnan(found.seen.core.values), found.seen.middle, found.seen.core.values
+            )
+            means = closest_pair_means(values, min(c, len(values)))
+            start = found.hard._replace(centers=np.resize(means, (c, values.shape[1])))
+        return local.settled(found.seen.core, start)[0].centers
 
     def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[str]:
         assert isinstance(model, Mahalanobis)

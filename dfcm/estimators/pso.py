@@ -101,15 +101,15 @@ class PSOFuzzyCMeans(FuzzyCMeans):
         variant = swarm.VARIANTS[self.variant]
         if not isinstance(self.swarm_iter, str):
             variant = variant._replace(iterations=self.swarm_iter)
-        box, runs = swarm.bounding_box(found.sample), []
+        box, runs = swarm.bounding_box(found.seen.core), []
         if self.init == "paper":
             positions = swarm.paper_start(variant, box, n, c, rng)
         else:
             start, matching = self._initial(found, like, rng)
             seeds = [start.centers, *(matching.subset_centers if matching else [])]
-            blank = local.blank(like, c, found.middle)
+            blank = local.blank(like, c, found.seen.middle)
             while len(seeds) < n:
-                seeds.append(local.seeded(found.sample, blank, local.new_seed(rng)).centers)
+                seeds.append(local.seeded(found.seen.core, blank, local.new_seed(rng)).centers)
             positions = np.array(seeds[:n])
             # The best particle on a sample need not be best on all rows, so both are refined.
             runs = [Progress(start)] if self.refine else []

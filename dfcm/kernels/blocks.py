@@ -137,6 +137,11 @@ def infinite_value(rows: Matrix) -> InfiniteValue:
     return InfiniteValue(int(k % rows.shape[1] if dense else rows.indices[k]), float(values[k]))
 
 
+def require_dense(rows: Matrix) -> None:
+    if not isinstance(rows, np.ndarray):
+        raise TypeError("KMFCM needs dense data, as covariances are dense; got sparse rows.")
+
+
 def _native_weights(weights: Array | None) -> Array:
     return _ONES if weights is None else np.ascontiguousarray(weights, np.float64)
 
@@ -153,9 +158,14 @@ def _native(rows: Matrix, weights: Array | None, model: Model) -> tuple[Any, Arr
             f"and {len(weights)} weights."
         )
     if not isinstance(rows, np.ndarray):
+        if isinstance(model, Mahalanobis):
+            require_dense(rows)
+        if rows.nnz and not 0 <= rows.indices.min() <= rows.indices.max() < p:
+            raise ValueError(f"Sparse X must have column indices below {p}, and none negative.")
         indices, indptr = rows.indices.astype(np.int32, copy=False), rows.indptr.astype(np.int64)
         csr = Csr(np.ascontiguousarray(rows.data, np.float64), indices, indptr, rows.shape)
         return csr, weights, SparseEuclidean(*model)
-    # At a very large m, u^m would vanish in float32.
+    # At a very large m, or with extreme weights, w u^m would leave float32's range.
     single = rows.dtype == np.float32 and type(model) is Euclidean and model.m * math.log2(c) < 60
+    single = single and (not len(weights) or 1e-12 < weights.max() < 1e20)
     return rows if single else rows.astype(np.float64, copy=False), weights, model

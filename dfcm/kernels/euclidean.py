@@ -136,9 +136,12 @@ def _distance_block(tile: Tile, i: int, j: int, gaps: bool, four: bool) -> None:
 def move_centers(centers: Array, sums: Array, cosine: bool) -> None:
     """One FCM step, in place. A coordinate that no row bears on stays where it is."""
     for i in range(len(centers)):
+        heaviest = 0.0  # on the sphere, only one mass for all features is sure to descend
+        for f in range(centers.shape[1] if cosine else 0):
+            heaviest = max(heaviest, sums[MASS, i, f])
         for f in range(centers.shape[1]):
             if sums[MASS, i, f] > 0:
-                centers[i, f] += sums[PULL, i, f] / sums[MASS, i, f]
+                centers[i, f] += sums[PULL, i, f] / max(heaviest, sums[MASS, i, f])
         if cosine:
             normalize_center(centers[i])
 

@@ -22,6 +22,7 @@ class Mahalanobis(NamedTuple):
     scales: Array  # (features,) multiply to standardise; 0 sets a feature aside
     shrinkage: float  # the share of each covariance that is the pooled variances
     log_determinant: bool  # the paper's distance, in place of Gustafson and Kessel's
+    floors: Array  # (features,) the least variance in a cluster, for features on a grid
     whiteners: Array  # lower triangular; zero in the row and column of a feature set aside
     precisions: Array  # whitener.T @ whitener
     volumes: Array

@@ -53,6 +53,7 @@ def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool) -
                     r = power(q, exponent)
             s += r
             store(table, i, j, r * q if for_sums else r)
+        even = if_less(s, 0.5, 0.0 if for_sums else 1 / c, 0.0)  # where every distance overflowed
         s = if_less(s, 1.0, 1.0, s)
         share = 1.0 / s
         share_m = share * share if m == 2 else share if m == 1 else power(share, m)
@@ -62,5 +63,5 @@ def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool) -
         objective += weight * cost
         factor = weight * gain * share_m if for_sums else share
         for i in range(c):
-            store(table, i, j, load(table, i, j) * factor)
+            store(table, i, j, load(table, i, j) * factor + even)
     return total(objective)  # type: ignore[no-any-return]
