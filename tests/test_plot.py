@@ -103,11 +103,11 @@ def test_rows_of_many_separate_clusters_count_as_clear():
     assert seen.clear_share > 0.95
 
 
-@pytest.mark.parametrize("c", [3, 20])
+@pytest.mark.parametrize("c", [3, 20, 21])
 def test_profiles_are_the_standardised_centres(c):
     model = fitted(IRIS, c)
     axes = plot.profiles(model, IRIS).axes
-    drawn = axes[0].images[0].get_array() if c > 12 else [ax.lines[-1].get_ydata() for ax in axes]
+    drawn = axes[0].images[0].get_array() if c > 20 else [ax.lines[-1].get_ydata() for ax in axes]
     assert_allclose(drawn, (model.cluster_centers_ - IRIS.mean(axis=0)) / IRIS.std(axis=0))
 
 

@@ -66,10 +66,7 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
         model.warnings_ = fit_warnings(data, model)  # the saved model keeps Python's wording
         _write_report(args, data, model, written, folder.drafts / "report.html")
         if picture:
-            figure = dfcm.plot.segmentation(
-                written.image, written.original, model.cluster_centers_ / 255
-            )
-            figure.savefig(folder.drafts / picture)
+            dfcm.plot.segmentation(written.image, written.original).savefig(folder.drafts / picture)
         results = [*data.source.results, *own]
         folder.publish(results, retire_others=True)
         folder.checkpoint.unlink(missing_ok=True)
