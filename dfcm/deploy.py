@@ -126,7 +126,7 @@ def _batch(system: str, jobs: int) -> Iterator[Client]:
             module = import_module(f"dask_jobqueue.{system}")
     except ImportError as error:
         raise ImportError(
-            f'{system} needs the hpc extra: run pip install ".[hpc]" in the dfcm checkout'
+            f"{system} needs dfcm's hpc extra: run pip install dask-jobqueue"
         ) from error
 
     job_class: Callable[..., Job] = getattr(module, _JOB_CLASSES[system])

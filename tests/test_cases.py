@@ -110,6 +110,9 @@ def test_bad_parameters_give_the_rule_and_the_value(fit, bad, message):
 
 
 def test_bad_data(fit):
+    for scale in 1e-200, 1e200:
+        with pytest.raises(ValueError, match="Rescale it"):
+            fit(B * scale)
     with pytest.raises(ValueError, match=r"n_samples=2.*n_clusters=3"):
         fit(B[:2])
     with pytest.raises(ValueError, match="column 'name' is"):

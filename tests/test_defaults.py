@@ -80,6 +80,13 @@ def test_automatic_noise(p, n, c, gap):
         assert np.linalg.norm(moves, axis=1).max() < 0.1
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_outliers_add_no_clusters_to_the_count(seed):
+    far = np.random.default_rng(0).normal(size=(40, 50)) * np.geomspace(3, 140, 40)[:, None]
+    X = np.r_[blobs([200] * 4, 50)[0], far]
+    assert FuzzyCMeans("auto", noise="auto", random_state=seed).fit(X).n_clusters_ == 4
+
+
 def documents(n, p, topics):
     rng = np.random.default_rng(0)
     y = rng.integers(topics, size=n)

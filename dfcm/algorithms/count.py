@@ -12,6 +12,7 @@ from dfcm.algorithms.separation import stand_apart
 from dfcm.arrays import Array
 from dfcm.engine import Block, Rows
 from dfcm.engine.sample import Sample
+from dfcm.kernels import blocks
 from dfcm.kernels.euclidean import Euclidean
 
 MOST_COUNTS = 160
@@ -97,6 +98,8 @@ def _score(coreset: Sample, n: int, like: Euclidean, fill: Array, seed: int, c: 
     # The coreset's rows, not their weights, are the degrees of freedom.
     scores["calinski_harabasz"] = validity.quietly(partial(indices.calinski_harabasz, n))
     scores["standing_apart"] = int(stand_apart(coreset, model).sum())
+    if model.noise and blocks.sizes(local.labels_of(coreset, model), None, c).min() < 4:
+        scores = dict.fromkeys(scores, math.nan)  # every index would reward a centre on an outlier
     return [(c, (model, scores))]
 
 

@@ -45,6 +45,8 @@ def glance(rows: Rows, c: int, cosine: bool, rng: np.random.Generator, least: in
     center = placed(Euclidean(middle, local.HARD, 0.0, cosine), middle[None])
     squares = blocks.costs(sample.values, center)
     bulk = local.quantile(squares, 0.8) or local.quantile(squares, 1.0)
+    if not 1e-280 < bulk < 1e280 and not cosine:
+        _check_range(sample, middle)
     inside = squares <= 100 * bulk
     core, squares = (sample, squares) if inside.all() else (sample.take(inside), squares[inside])
     spread = float((squares * core.weights).sum() / core.weights.sum()) ** 0.5
@@ -54,6 +56,16 @@ def glance(rows: Rows, c: int, cosine: bool, rng: np.random.Generator, least: in
 def breadth(sample: Sample) -> int:
     """Sparse rows share few features, so it takes more of them to see a cluster."""
     return 4 if is_sparse(sample.values) else 1
+
+
+def _check_range(sample: Sample, middle: Array) -> None:
+    offsets = sample.values.data if is_sparse(sample.values) else sample.values - middle
+    width = float(np.nanmax(np.abs(offsets), initial=0))
+    if width and not 1e-139 < width < 1e139:
+        raise ValueError(
+            "X must spread over 1e-140 to 1e140, for its squares to be numbers; got about "
+            f"{width:.0e}. Rescale it."
+        )
 
 
 def _middle(rows: Rows, sample: Sample) -> tuple[Array, list[str]]:

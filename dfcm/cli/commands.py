@@ -85,6 +85,7 @@ def predict(args: Namespace) -> None:
 def demo(args: Namespace) -> None:
     photograph = resources.files("sklearn.datasets.images") / "china.jpg"
     print("Segmenting a photograph into 6 colours on two local workers", file=sys.stderr)
+    print("The first run after installing also compiles, which takes a while", file=sys.stderr)
     words = ["fit", str(photograph), "-c6", "-m2", "--cluster=local", "--progress"]
     fit_args = build_parser().parse_args([*words, f"--out={args.out}", *["--json"] * args.json])
     fit(fit_args, picture="segmentation.png", part_bytes=1 << 20)
@@ -126,6 +127,9 @@ def _cluster(args: Namespace, files: Sequence[Path]) -> Any:
         if args.jobs is None and fits_in_memory(size_on_disk(files)):
             return nullcontext()
         cluster = "local"
+    # Compiled here first, the kernels reach workers through the cache, where they share a disk.
+    rows = np.random.default_rng(0).normal(np.arange(5000)[:, None] % 2 * 10)
+    dfcm.FuzzyCMeans(2, random_state=0).fit(rows)
     jobs = 2 if args.jobs is None else args.jobs
     return connect(scheduler=args.scheduler, cluster=cluster, jobs=jobs)
 

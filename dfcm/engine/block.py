@@ -49,8 +49,10 @@ def numeric(values: Any) -> Matrix:
     if hasattr(values, "iloc"):
         kinds = set(values.dtypes)
         dtype = np.float32 if kinds == {np.dtype(np.float32)} else np.float64
-        plain = all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in kinds)
-        return values.to_numpy(dtype) if plain else values.fillna(np.nan).astype(dtype).to_numpy()
+        if any(kind.kind == "O" for kind in kinds):
+            return values.to_numpy(object, na_value=np.nan).astype(dtype)
+        plain = all(isinstance(kind, np.dtype) for kind in kinds)
+        return values.to_numpy(dtype) if plain else values.to_numpy(dtype, na_value=np.nan)
     if values.dtype.kind not in "fiub":
         values = values.astype(np.float64)
     if np.ma.is_masked(values):

@@ -1,5 +1,7 @@
 """Rows held by the workers of a Dask cluster."""
 
+from __future__ import annotations
+
 import asyncio
 import time
 from collections.abc import Callable, Sequence

@@ -1,5 +1,7 @@
 """Waiting on a cluster, and saying what went wrong with it."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import CancelledError

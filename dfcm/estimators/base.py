@@ -176,7 +176,7 @@ class FuzzyClusterer(
         with tqdm(desc="Finding a start", unit=" passes") as bar:
 
             def show(progress: Progress) -> None:
-                bar.set_description("Refining", refresh=False)
+                bar.set_description_str("Refining", refresh=False)
                 bar.set_postfix(objective=f"{progress.objectives[-1]:.8g}", refresh=False)
                 bar.update()
 
