@@ -55,6 +55,7 @@ def peers(seed):
     heading("Data", "dfcm, ms", *(f"{name} / dfcm" for name in PEERS), "Objective / best peer's")
     shapes = [
         (100_000, 2, 3),
+        (100_000, 32, 2),
         (100_000, 32, 5),
         (100_000, 8, 20),
         (200_000, 16, 10),

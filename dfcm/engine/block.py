@@ -8,7 +8,7 @@ import numpy as np
 from dfcm.arrays import Array, Matrix
 
 _PIECE_VALUES = 2**20  # bounds the copy that converting a piece may need
-_PIECE_ROWS = 2**14, 2**17  # enough work to hide Python's share, and enough pieces for all threads
+_PIECE_ROWS = 2**15, 2**17  # enough work to hide Python's share, and enough pieces for all threads
 
 
 class Block(NamedTuple):
