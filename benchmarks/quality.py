@@ -1,8 +1,11 @@
 """How often the defaults are right. Public sets are used where DFCM_DATA names their folder."""
 
+from functools import partial
+
 import numpy as np
 from datasets import blobs, centroid_index, class_means, labelled
 from harness import PEERS, heading, row, run
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
@@ -43,15 +46,19 @@ def optimum(seed):
 
 
 def fuzzifier(seed):
-    """Wide data"""
-    heading("Data", "m", "Adjusted Rand index", "At m = 2")
+    """Wide data: means of ten seeds"""
+    heading("Data", "m", "Adjusted Rand index", "At m = 2", "KMeans")
     sets = {
         "Digits": load_digits(return_X_y=True),
         "256 features": blobs(20_000, 256, 30, seed, gap=12),
     }
     for name, (X, y) in sets.items():
-        models = [FuzzyCMeans(y.max() + 1, m=m, random_state=seed).fit(X) for m in ("auto", 2)]
-        row(name, models[0].m_, *(adjusted_rand_score(y, model.labels_) for model in models))
+        kinds = FuzzyCMeans, partial(FuzzyCMeans, m=2), KMeans
+        runs = [
+            [kind(y.max() + 1, random_state=seed + k).fit(X) for k in range(10)] for kind in kinds
+        ]
+        scores = (np.mean([adjusted_rand_score(y, e.labels_) for e in models]) for models in runs)
+        row(name, np.median([model.m_ for model in runs[0]]), *scores)
 
 
 def count(seed):

@@ -82,19 +82,22 @@ def speedup(seed):
 
 
 def beyond_memory(seed):
-    """dfcm fit, from file to results, on two workers of 600 MB"""
+    """dfcm fit, from file to results, on two workers of 800 MB"""
     heading("Format", "Data / workers' memory", "Seconds", "Workers restarted", "Client's peak, MB")
     for form in "zarr", "parquet":
         for times in 1, 4:
             with TemporaryDirectory() as folder:
-                path, X = Path(folder, f"data.{form}"), lazy_blobs(times * 9_400_000, 200_000, seed)
+                path, X = (
+                    Path(folder, f"data.{form}"),
+                    lazy_blobs(times * 12_500_000, 200_000, seed),
+                )
                 if form == "zarr":
                     X.to_zarr(path)
                 else:
                     dd.from_dask_array(X, [f"x{j}" for j in range(16)]).to_parquet(
                         path, write_index=False
                     )
-                with workers(2, memory_limit="600MB") as client:
+                with workers(2, memory_limit="800MB") as client:
                     before = set(client.nthreads())
                     words = [
                         "fit",
@@ -106,7 +109,7 @@ def beyond_memory(seed):
                         client.scheduler.address,
                     ]
                     took, peak = seconds(partial(peak_of, words))
-                    row(form, X.nbytes / 1.2e9, took, len(before - set(client.nthreads())), peak)
+                    row(form, X.nbytes / 1.6e9, took, len(before - set(client.nthreads())), peak)
 
 
 def peak_of(words):

@@ -18,7 +18,6 @@ from harness import PEERS, heading, objective, peak_megabytes, row, run, seconds
 from scipy.stats import gmean
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris, make_blobs
-from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, metrics
@@ -87,14 +86,8 @@ def k_means(seed):
     cases += [lambda: ("Digits", load_digits().data, 10), lambda: ("Iris", load_iris().data, 3)]
     for name, X, c in (case() for case in cases):
         ours, model = seconds(partial(FuzzyCMeans(c, random_state=seed).fit, X), most=50)
-        theirs, other = seconds(partial(KMeans(c, random_state=seed).fit, X), most=50)
-        m = f"{model.m_:g}"
-        if model.m_ < 2 and name == "Digits":
-            y = load_digits().target
-            m += " (ARI {:.2f} against {:.2f})".format(
-                *(adjusted_rand_score(y, e.labels_) for e in (model, other))
-            )
-        row(name, ours * 1e3, theirs / ours, m, model.n_iter_)
+        theirs, _ = seconds(partial(KMeans(c, random_state=seed).fit, X), most=50)
+        row(name, ours * 1e3, theirs / ours, model.m_, model.n_iter_)
 
 
 def one_pass(rows, centers, m=2.0):

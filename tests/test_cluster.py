@@ -22,7 +22,7 @@ from numpy.testing import assert_array_equal
 
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, metrics
 from dfcm.algorithms import divide
-from dfcm.engine import lazy, open_rows
+from dfcm.engine import faults, lazy, open_rows
 from dfcm.engine.faults import ClusterError
 from dfcm.estimators import base
 
@@ -169,6 +169,19 @@ def test_another_version_on_a_worker(client):
             centers()
     finally:
         client.run(pretend, version, workers=worker)
+
+
+def test_workers_paused_for_memory_give_an_error(client, monkeypatch):
+    def pause_above(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    monkeypatch.setattr(faults, "STALLED_POLLS", 2)
+    after_each_pass(monkeypatch, lambda n: client.run(pause_above, 1e-9))
+    try:
+        with pytest.raises(ClusterError, match="paused at their memory limit"):
+            centers(tol=0)
+    finally:
+        client.run(pause_above, 0.8)
 
 
 def kill_a_worker(client, victim=None):

@@ -15,6 +15,7 @@ from dfcm import __version__
 from dfcm.notes import logger
 
 _POLL_SECONDS = 1.0
+STALLED_POLLS = 30
 
 
 class ClusterError(RuntimeError):
@@ -64,6 +65,7 @@ def _wrong_version(who: str, found: str | None, wanted: str) -> ClusterError:
 
 def gather(client: Client, futures: Sequence[Future[Any]]) -> list[Any]:
     """The futures' results. Whatever happens, the futures are freed and their tasks stop."""
+    stalled = 0
     try:
         while True:
             try:
@@ -72,11 +74,22 @@ def gather(client: Client, futures: Sequence[Future[Any]]) -> list[Any]:
             except TimeoutError:
                 if failed := [future for future in futures if future.status == "error"]:
                     failed[0].result()
-                _wait_for_workers(client)
+                stalled = stalled + 1 if _is_stalled(_wait_for_workers(client).values()) else 0
+                if stalled >= STALLED_POLLS:
+                    raise ClusterError(
+                        "Workers are paused at their memory limit, with nothing left to free. "
+                        "Give each more memory, or use smaller chunks."
+                    ) from None
         return client.gather(futures)  # type: ignore[no-any-return]
     finally:
         for future in futures:
             future.release()
+
+
+def _is_stalled(workers: Collection[dict[str, Any]]) -> bool:
+    """Dask would wait for ever on a worker that cannot get below its pause threshold."""
+    busy = any(worker["metrics"]["task_counts"].get("executing") for worker in workers)
+    return not busy and any(worker["status"] == "paused" for worker in workers)
 
 
 @contextmanager
