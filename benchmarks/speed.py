@@ -255,7 +255,7 @@ def doors(seed):
         times = [
             seconds(work, 0.3)[0] * 1e3 for work in [*works, partial(metrics.evaluate, model, A)]
         ]
-        row(name, *times, peak_megabytes(fit), model.objective_ / len(X))
+        row(name, *times, peak_megabytes(fit), model.objective_ / model.cluster_sizes_.sum())
 
     measure("NumPy", fcm(), X)
     measure("float32", fcm(), X.astype("f4"))
