@@ -172,7 +172,8 @@ def _batch(system: str, jobs: int) -> Iterator[Client]:
             )
 
         keep_jobs = partial(_keep_jobs, cluster, jobs, new_job, Path(private))
-        with _in_background(keep_jobs, cluster.loop), Client(cluster) as client:
+        # The client comes first: interrupted while connecting, it would stay Dask's default.
+        with Client(cluster) as client, _in_background(keep_jobs, cluster.loop):
             logger.info("Waiting for a %s worker job to start", system)
             client.wait_for_workers(1)
             yield client

@@ -147,6 +147,22 @@ def test_heavy_tails_and_few_rows_do_not_lower_m(seed):
             assert FuzzyCMeans(4, random_state=0).fit(X).m_ == 2
 
 
+@pytest.mark.parametrize("p", [6, 12])
+def test_row_z_scores_of_noise_do_not_lower_m(p):
+    X = scale(np.random.default_rng(0).normal(size=(2000, p)), axis=1)
+    with pytest.warns(ClusteringWarning, match="no evidence"):
+        assert FuzzyCMeans(8, random_state=0).fit(X).m_ == 2
+
+
+def test_even_memberships_under_the_cosine_are_not_silent():
+    with pytest.warns(ClusteringWarning, match="no evidence"):
+        FuzzyCMeans(8, metric="cosine").fit(np.random.default_rng(0).normal(size=(2000, 30)))
+    X, y = documents(4000, 5000, 8)
+    model = FuzzyCMeans(8, metric="cosine", random_state=0).fit(X)
+    assert same_clusters(model.labels_, y)
+    assert model.predict_proba(X).max(axis=1).mean() > 0.5
+
+
 def test_cosine_with_gaps_descends():
     rng = np.random.default_rng(0)
     X = np.eye(6)[np.arange(300) % 3] * 4 + rng.normal(size=(300, 6))

@@ -130,3 +130,4 @@ def test_a_refused_job_gives_the_batch_systems_reason(system, tmp_path, monkeypa
     with dask.config.set({f"jobqueue.{system}.{name}": value for name, value in site.items()}):
         assert "no such queue" in failure(RuntimeError, cluster=system)
     assert list(tmp_path.iterdir()) == [command]
+    assert dask.config.get("scheduler", None) is None

@@ -1,15 +1,15 @@
-"""Finding an m at which centres stay apart, and whether there are clusters to keep apart."""
+"""Finding an m at which centres stay apart."""
 
 from bisect import bisect_left
 
 import numpy as np
 
 from dfcm.algorithms import local
+from dfcm.algorithms.evidence import has_clusters
 from dfcm.algorithms.refine import step
 from dfcm.algorithms.separation import stand_apart
 from dfcm.algorithms.survey import Survey
-from dfcm.arrays import Array, Matrix
-from dfcm.engine.block import is_sparse
+from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.kernels import blocks
 from dfcm.kernels.blocks import Model
@@ -71,9 +71,14 @@ def largest_working(
 
 def is_decided(sample: Sample, model: Model) -> bool:
     """Whether nearly all rows belong mostly to one cluster, as rows of separate clusters should."""
+    return bool((_top_memberships(sample, model) >= 0.5).mean() >= 0.98)
+
+
+def _top_memberships(sample: Sample, model: Model) -> Array:
+    """A row's cost is its nearest squared distance times this to the power m - 1."""
     fits = blocks.fits(sample.values, model)
-    # A row's cost is its nearest squared distance times its top membership to the power m - 1.
-    return bool((fits.cost >= fits.nearest * 0.5 ** (model.m - 1)).mean() >= 0.98)
+    ratios = np.divide(fits.cost, fits.nearest, out=np.ones(sample.size), where=fits.nearest > 0)
+    return np.minimum(ratios, 1) ** (1 / (model.m - 1))
 
 
 def solve_at(
@@ -88,7 +93,7 @@ def solve_at(
         drift = ((fuzzy.centers - hard.centers) ** 2).sum(axis=1) ** 0.5
         if (drift > 0.3 * local.neighbor_distances(hard.centers))[apart].any():
             return fuzzy, False
-        if apart.all():
+        if apart.all() and not hard.cosine:
             return fuzzy, True
     return fuzzy, not has_merged(coreset, fuzzy, 0.5)
 
@@ -115,47 +120,12 @@ def merge_notes(sample: Sample, model: Euclidean, seed: int) -> list[str]:
 
 def has_merged(sample: Sample, model: Euclidean, share: float) -> bool:
     """Whether some centres lie within this share of the distance between their own rows' means."""
+    c = len(model.centers)
+    if model.cosine and c > 1:  # on the sphere, centres may stay apart while memberships even out
+        top = _top_memberships(sample, model).mean()
+        if top < min(2 / c, 0.1 + 0.9 / c):
+            return True
     hard = model._replace(m=local.HARD)
     _, means = step(hard, blocks.sums(sample.values, sample.weights, hard))
     apart = local.neighbor_distances(model.centers)
     return len(apart) > 1 and bool((apart <= share * local.neighbor_distances(means.centers)).any())
-
-
-def has_clusters(sample: Sample, like: Euclidean, seed: int, apart: Array) -> bool:
-    """Whether k-means does clearly better than on a copy with shuffled columns.
-
-    Shuffling keeps clusters that lie along the axes, so those count if they are plain to see.
-    """
-    real, chance = explained_and_shuffled(sample, like, seed)
-    if real > 0.5 and apart.all():
-        return True
-    chances = [chance]
-    if chance < real < 2 * chance:  # with few rows or heavy tails, one shuffle says little
-        chances += [explained(_shuffled_sample(sample, seed + k), like, seed) for k in range(1, 8)]
-    margin = max(0.1 * min(chance, 1 - chance), 4 * float(np.std(chances)))
-    return real - float(np.mean(chances)) > margin
-
-
-def explained_and_shuffled(sample: Sample, like: Euclidean, seed: int) -> tuple[float, float]:
-    """The share of the variance that k-means explains, in the sample and with columns shuffled."""
-    return explained(sample, like, seed), explained(_shuffled_sample(sample, seed), like, seed)
-
-
-def explained(sample: Sample, like: Euclidean, seed: int) -> float:
-    hard, fill, c = like._replace(m=local.HARD), local.middle(sample), len(like.centers)
-    _, whole = local.settled(sample, local.seeded(sample, local.blank(hard, 1, fill), seed))
-    _, left = local.swapped(sample, local.blank(hard, c, fill), seed, seeding=True)
-    return 1 - left / whole if whole > 0 else 0.0
-
-
-def _shuffled_sample(sample: Sample, seed: int) -> Sample:
-    return sample._replace(values=shuffled(sample.values, np.random.default_rng(seed)))
-
-
-def shuffled(values: Matrix, rng: np.random.Generator) -> Matrix:
-    """Each column in an order of its own."""
-    if not is_sparse(values):
-        return rng.permuted(values, axis=0)
-    (n, p), cells = values.shape, values.tocoo(copy=True)
-    cells.row = (rng.permutation(n)[cells.row] + rng.integers(n, size=p)[cells.col]) % n
-    return cells.tocsr()

@@ -21,7 +21,10 @@ class Block(NamedTuple):
         return self.start + int(self.values.shape[0])
 
     def cuts(self) -> list[slice]:
-        """Where to cut it into pieces. Only its shape decides, so that sums are reproducible."""
+        """Where to cut it into pieces. Only its shape decides, so that sums are reproducible.
+
+        A checkpoint's hash follows the cuts too, so changing them needs a migration.
+        """
         n, p = self.values.shape
         if is_sparse(self.values):  # each piece pays for dense sums over all p features
             size = n * max(_PIECE_VALUES, 16 * p) // max(self.values.nnz, 1)

@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from dfcm.algorithms import predict
+from dfcm.algorithms.divide import MOST_SUBSETS
 from dfcm.algorithms.outliers import tiny_cluster_notes
 from dfcm.algorithms.refine import Progress, refine, reordered
 from dfcm.arrays import Array
@@ -59,7 +60,7 @@ class FuzzyClusterer(
 
     def _check_parameters(self) -> None:
         checks.counts(self.n_clusters)
-        checks.integer("n_subsets", self.n_subsets, 1, 64, words=["auto"])
+        checks.integer("n_subsets", self.n_subsets, 1, MOST_SUBSETS, words=["auto"])
         checks.integer("subset_size", self.subset_size, 1, words=["auto", None])
         checks.integer("max_iter", self.max_iter, 1)
         checks.number("tol", self.tol, 0)

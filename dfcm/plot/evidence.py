@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from dfcm.algorithms.fuzzifier import explained_and_shuffled, shuffled
+from dfcm.algorithms.evidence import explained_and_shuffled, shuffled
 from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import Block, is_sparse
 from dfcm.engine.sample import usable
