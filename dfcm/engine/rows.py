@@ -26,14 +26,21 @@ class View(NamedTuple):
         values, weights = block.select(which)
         if self.transform is not None:
             values = self.transform(values)
-        if isinstance(which, slice):
-            first, numbers = which.start, range(which.start, which.stop)
-        else:
-            first, numbers = 0, which  # type: ignore[assignment]
-        if len(self.excluded) and (out := np.isin(self.excluded - block.start, numbers)).any():
-            weights = np.ones(len(numbers)) if weights is None else weights.copy()
-            weights[np.searchsorted(numbers, self.excluded[out] - block.start)] = 0
+        if len(out := self._excluded_among(block, which)):
+            weights = np.ones(values.shape[0]) if weights is None else weights.copy()
+            weights[out] = 0
+        first = which.start if isinstance(which, slice) else 0
         return Block(values, weights, block.start + first)
+
+    def _excluded_among(self, block: Block, which: slice | Array) -> Array:
+        """The places, among the selected rows, of those that are set aside."""
+        if not len(self.excluded):
+            return self.excluded
+        out: Array = self.excluded - block.start
+        if isinstance(which, slice):
+            out -= which.start
+            return np.extract((out >= 0) & (out < which.stop - which.start), out)
+        return np.flatnonzero(np.isin(which, out))
 
     def sum(self, function: Callable[[Block], Any], block: Block, threaded: bool = False) -> Any:
         return fold(lambda cut: function(self.select(block, cut)), block.cuts(), threaded)
