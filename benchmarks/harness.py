@@ -6,6 +6,7 @@ import tracemalloc
 import warnings
 
 import numpy as np
+from distributed import Client
 
 from dfcm import FuzzyCMeans
 
@@ -27,6 +28,12 @@ def peak_megabytes(work):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6
+
+
+def workers(n, **options):
+    """A LocalCluster of n processes with one thread each."""
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    return Client(n_workers=n, threads_per_worker=1, **loopback, **options)
 
 
 def heading(*columns):

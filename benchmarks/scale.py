@@ -12,8 +12,8 @@ import dask.dataframe as dd
 import numpy as np
 import psutil
 from datasets import blobs
-from distributed import Client, wait
-from harness import heading, row, run, seconds
+from distributed import wait
+from harness import heading, row, run, seconds, workers
 from speed import one_pass
 
 from dfcm import FuzzyCMeans
@@ -22,16 +22,6 @@ from dfcm.kernels import blocks
 from dfcm.kernels.euclidean import Euclidean
 
 CENTERS = np.random.default_rng(0).uniform(-10, 10, (32, 16))
-
-
-def workers(n, **options):
-    return Client(
-        n_workers=n,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        **options,
-    )
 
 
 def lazy_blobs(n, chunk, seed, c=8):

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from datasets import blobs, ellipsoids, photograph
-from distributed import Client, wait
-from harness import PEERS, heading, objective, peak_megabytes, row, run, seconds
+from distributed import wait
+from harness import PEERS, heading, objective, peak_megabytes, row, run, seconds, workers
 from scipy.stats import gmean
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris, make_blobs
@@ -38,15 +38,6 @@ def overlapping(n, p, c, seed):
 def photo(name, c, copies=1):
     X = np.tile(photograph(name), (copies, 1)).astype(float)
     return f"{name}.jpg, {len(X):,} x 3, {c}", X, c
-
-
-def local_cluster():
-    return Client(
-        n_workers=thread_count(),
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-    )
 
 
 def peers(seed):
@@ -161,7 +152,7 @@ def cluster(seed):
     X = clean(8 * 10**6, 16, 10, seed)[1]
     V = X[:10].copy()
     threads = one_pass(open_rows(X), V)
-    with TemporaryDirectory() as folder, local_cluster():
+    with TemporaryDirectory() as folder, workers(thread_count()):
         da.from_array(X, (250_000, 16)).to_zarr(folder, compute=False).compute(scheduler="threads")
         wait(lazy := da.from_zarr(folder).persist())
         with open_rows(lazy) as rows:
@@ -278,7 +269,7 @@ def doors(seed):
     lazy = {"Dask array": da.from_array(X, (125_000, 8)), "Dask frame": dd.from_pandas(frame, 8)}
     for name, A in lazy.items():
         measure(f"{name}, threads", fcm(), A)
-    with local_cluster():
+    with workers(thread_count()):
         for name, A in lazy.items():
             wait(A := A.persist())
             measure(f"{name}, LocalCluster", fcm(), A)

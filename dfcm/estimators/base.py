@@ -110,7 +110,7 @@ class FuzzyClusterer(
             state = state or self._start(rows, np.random.default_rng(seed))
             rows = rows.seen(excluded=state.strays) if len(state.strays) else rows
             self._refine(rows, state, checkpoint, show)
-            self._finish(rows, state, seed, keep_labels=not is_lazy(X))
+            self._finish(rows, state, seed)
         if is_lazy(X):
             self.labels_ = predict.predict(X, self._model, None, "cluster")
 
@@ -140,11 +140,11 @@ class FuzzyClusterer(
 
             refine(rows, run, self._passes(), self.tol * state.spread, on_pass)
 
-    def _finish(self, rows: Rows, state: State, seed: int, keep_labels: bool) -> None:
+    def _finish(self, rows: Rows, state: State, seed: int) -> None:
         results = []
         for run in state.runs:
             model = reordered(run.model) if isinstance(self.init, str) else run.model
-            results.append((*predict.tally(rows, model, keep_labels), model, run))
+            results.append((*predict.tally(rows, model, keep_labels=True), model, run))
         objective, sizes, labels, model, run = min(results, key=lambda result: result[0])
         self.warnings_ = [*state.notes, *self._diagnose(rows, state, model, seed)]
         if isinstance(self.init, str) and not self.warnings_:

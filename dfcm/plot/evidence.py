@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from dfcm.algorithms.evidence import explained_and_shuffled, shuffled
+from dfcm.algorithms.evidence import explained, explained_and_shuffled, shuffled
 from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import Block, is_sparse
 from dfcm.engine.sample import usable
@@ -132,12 +132,13 @@ class Evidence:
     def explained(self) -> tuple[float, float]:
         """The share of the variance that so many hard clusters explain, and the same by chance."""
         sample = self.sample._replace(values=self._space).thinned(_SHUFFLED_ROWS)
-        real, chance = explained_and_shuffled(sample, self._like, 0)
         if self.preprocessing.scale == "rows":
             # Row z-scores tie the columns together even in noise, so the copy must be tied too.
             raw = shuffled(self.sample.thinned(_SHUFFLED_ROWS).values, np.random.default_rng(0))
             copy = usable(Block(self._placed(raw)), sample.numbers)
-            chance, _ = explained_and_shuffled(copy, self._like, 0)
+            real, chance = (explained(rows, self._like, 0) for rows in (sample, copy))
+        else:
+            real, chance = explained_and_shuffled(sample, self._like, 0)
         return max(real, 0), max(chance, 0)
 
     @property
