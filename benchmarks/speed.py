@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from datasets import blobs, ellipsoids, photograph
+from dfcm.algorithms.refine import piece_sums
 from distributed import wait
 from harness import PEERS, heading, objective, peak_megabytes, row, run, seconds, workers
 from scipy.stats import gmean
@@ -21,7 +22,6 @@ from sklearn.datasets import load_digits, load_iris, make_blobs
 from sklearn.mixture import GaussianMixture
 
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, metrics
-from dfcm.algorithms.refine import piece_sums
 from dfcm.engine import open_rows
 from dfcm.engine.threads import thread_count
 from dfcm.kernels.euclidean import Euclidean

@@ -11,9 +11,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dfcm.algorithms import validity
-from dfcm.algorithms.refine import mean_row
-from dfcm.kernels.euclidean import Euclidean
+from dfcm.fit.refine import mean_row
+from dfcm.selection import validity
 
 if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer
@@ -32,8 +31,7 @@ def _evaluate(
 ) -> dict[str, float]:
     with estimator._rows(X, sample_weight, names=False) as rows:
         model = estimator._model
-        one = Euclidean(model.centers[:1], 1.0, 0.0, model.cosine)
-        mean = mean_row(rows, one)[0] if "pbmf" in names else None
+        mean = mean_row(rows, model)[0] if "pbmf" in names else None
         indices = validity.Indices(model, rows.sum(partial(validity.piece_sums, model, mean=mean)))
     return {name: validity.quietly(getattr(indices, name)) for name in names}
 

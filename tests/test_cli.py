@@ -15,7 +15,6 @@ from PIL import Image
 import dfcm
 from dfcm.cli import main
 from dfcm.cli.parser import METHODS, MODEL_FLAGS
-from dfcm.cli.wording import with_flags
 
 CENTERS = np.array([[10, 1000], [10, 9000], [90, 5000]])
 GROUPS = np.repeat([0, 1, 2], 40)
@@ -132,10 +131,6 @@ def test_stray_rows_that_share_a_column_are_named_once_by_their_lines(run):
 def test_warnings_name_flags(quick, run):
     (warning,) = run("fit t.csv -c 5 -o out --max-iter 1 --tol 1e-12")["warnings"]
     assert "Raise --max-iter, or accept a looser result with a --tol above" in warning
-    text = 'm=1.4 keeps them apart, m="auto" too; noise="auto" suits noise. Near 1/n_clusters.'
-    assert with_flags(text) == (
-        "-m 1.4 keeps them apart, -m auto too; --noise auto suits noise. Near 1/n_clusters."
-    )
 
 
 def test_gaps_are_counted(quick, run):

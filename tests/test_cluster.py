@@ -21,10 +21,10 @@ from examples import blobs
 from numpy.testing import assert_array_equal
 
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, metrics
-from dfcm.algorithms import divide
 from dfcm.engine import faults, lazy, open_rows
 from dfcm.engine.faults import ClusterError
 from dfcm.estimators import base
+from dfcm.start import solve
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sending large graph")
 VALUES = blobs([8000] * 5, 4, gap=4)[0]
@@ -190,17 +190,17 @@ def kill_a_worker(client, victim=None):
 
 
 def test_a_worker_killed_during_the_start(client, monkeypatch, tmp_path):
-    solve = divide.cluster_subset
+    solve_hard = solve.solve_hard
 
     def dying(*args):
         try:
             (tmp_path / "killed").touch(exist_ok=False)
         except FileExistsError:
-            return solve(*args)
+            return solve_hard(*args)
         return os.kill(os.getpid(), signal.SIGKILL)
 
     expected = on_threads()
-    monkeypatch.setattr(divide, "cluster_subset", dying)
+    monkeypatch.setattr(solve, "solve_hard", dying)
     assert_array_equal(centers(), expected)
     assert (tmp_path / "killed").exists()
 
@@ -276,13 +276,13 @@ def test_where_each_step_runs_and_a_lost_scheduler(tmp_path, monkeypatch):
 
         setattr(module, name, spy)
 
-    matrices = ["cdist", "local_matrix", "global_matrix", "weighted_means"]
+    matrices = ["best", "local_matrix", "global_matrix", "weighted_means"]
     with separate_scheduler(tmp_path) as (client, scheduler, worker):
-        client.run(watch, "dfcm.algorithms.local", "settled")
+        client.run(watch, "dfcm.fit.local", "merged")
         for name in matrices:
-            client.run_on_scheduler(watch, "dfcm.algorithms.matching", name)
+            client.run_on_scheduler(watch, "dfcm.start.matching", name)
         centers()
-        assert (tmp_path / "settled").read_text() == f"{worker.pid} False\n" * 3
+        assert (tmp_path / "merged").read_text() == f"{worker.pid} False\n" * 3
         for name in matrices:  # in the scheduler's process, and off its event loop
             assert set((tmp_path / name).read_text().splitlines()) == {f"{scheduler.pid} False"}
 

@@ -83,14 +83,15 @@ def test_batches_are_even_and_stay_near_their_chunks():
 
 def test_workers_and_the_scheduler_import_little():
     code = (
-        "import sys, dfcm.algorithms.divide, dfcm.algorithms.predict, dfcm.algorithms.swarm\n"
+        "import sys, dfcm.start.ellipsoids, dfcm.start.particles, dfcm.fit.predict\n"
         "print({'sklearn', 'pandas', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def test_imports_point_down():
-    layers = ["kernels", "engine", "algorithms", "estimators", "io", "plot", "report", "cli"]
+    layers = ["kernels", "engine", "models", "fit", "selection", "start", "estimators"]
+    layers += ["io", "plot", "report", "cli"]
     for k, layer in enumerate(layers):
         for path in Path(dfcm.__file__).parent.glob(f"{layer}/*.py"):
             for above in layers[k + 1 :]:

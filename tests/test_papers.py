@@ -9,8 +9,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.datasets import load_iris, load_wine
 
 from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, PSOFuzzyCMeans
-from dfcm.algorithms import swarm
-from dfcm.algorithms.closest_pair import closest_pair_means
+from dfcm.fit import swarm
+from dfcm.start.closest_pair import closest_pair_means
 
 pytestmark = pytest.mark.filterwarnings("error")
 

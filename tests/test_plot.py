@@ -15,7 +15,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, divide_and_conquer, plot
-from dfcm.plot.evidence import Evidence
+from dfcm.plot.sampled import Sampled
 from dfcm.preprocessing import Preprocessing
 
 pytestmark = pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
@@ -98,7 +98,7 @@ def test_sizes_and_ambiguity_count_the_rows():
 
 def test_rows_of_many_separate_clusters_count_as_clear():
     X, _ = make_blobs(1000, 16, centers=50, random_state=0)
-    seen = Evidence(fitted(X, 50, m=2.5), X)
+    seen = Sampled(fitted(X, 50, m=2.5), X)
     assert np.median(seen.top) < 0.5
     assert seen.clear_share > 0.95
 
@@ -114,7 +114,7 @@ def test_profiles_are_the_standardised_centres(c):
 def test_of_many_features_those_that_tell_clusters_apart_are_shown():
     X = np.random.default_rng(0).normal(size=(100, 500))
     X[:50, -5:] += 10
-    names = Evidence(fitted(X, 2), X).names
+    names = Sampled(fitted(X, 2), X).names
     assert len(names) == 200
     assert names[-5:] == [f"feature {j}" for j in range(495, 500)]
 
@@ -125,7 +125,7 @@ def test_clusters_beat_their_shuffled_copy_and_noise_does_not(scale):
     for X, expected in (blobs, True), (np.random.default_rng(0).normal(size=(1000, 4)), False):
         model = fitted(Preprocessing(scale).apply(X), 6)
         model.preprocessing_ = Preprocessing(scale)
-        assert Evidence(model, X).beats_chance is expected
+        assert Sampled(model, X).shuffle.passed is expected
 
 
 def test_convergence_shows_the_swarm_and_the_passes():

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dfcm import FuzzyCMeans, divide_and_conquer
-from dfcm.algorithms import matching
 from dfcm.engine.sample import Partition
+from dfcm.start import matching
 
 pytestmark = pytest.mark.filterwarnings("error")
 quick = settings(max_examples=50, deadline=None, derandomize=True, database=None)

@@ -51,7 +51,7 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
             centers = io.read(start[0], columns=data.features).to_numpy(preprocessing)
             model.set_params(init=centers, n_clusters=args.clusters or len(centers))
         X = data.to_array(preprocessing)
-        with errors_with_flags(), warnings.catch_warnings():  # the summary prints warnings_
+        with errors_with_flags(), warnings.catch_warnings():  # the summary prints them
             warnings.simplefilter("ignore", dfcm.ClusteringWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
             model.set_params(checkpoint=folder.checkpoint).fit(X)
@@ -63,7 +63,6 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
         written = io.write_memberships(data, model, folder.drafts)
         io.write_centers(data, model, folder.drafts / "centers.csv")
         model.save(folder.drafts / "model.json")
-        model.warnings_ = fit_warnings(data, model)  # the saved model keeps Python's wording
         _write_report(args, data, model, written, folder.drafts / "report.html")
         if picture:
             dfcm.plot.segmentation(written.image, written.original).savefig(folder.drafts / picture)
@@ -145,6 +144,7 @@ def _write_report(
         title=Path(args.data).name,
         n_rows=data.n_rows - written.n_empty,
         notes=[*data.notes, *written.notes],
+        findings=fit_warnings(data, model),
         image=written.image,
         original=written.original,
     )

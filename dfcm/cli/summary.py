@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dfcm.cli.terminal import say, table
+from dfcm.cli.wording import fit_warnings
 from dfcm.io import Dataset, Written
 from dfcm.io.results import input_centers
 
@@ -20,7 +21,7 @@ def summarize(
 ) -> None:
     fitted = args.command == "fit"
     notes = [*data.notes, *written.notes]
-    warnings = model.warnings_ if fitted else data.warnings
+    warnings = fit_warnings(data, model) if fitted else data.warnings
     if args.json:
         summary = {
             "n_rows": data.n_rows,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from copy import copy
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,10 +17,12 @@ from distributed import Client, Future, futures_of
 from dfcm import __version__
 from dfcm.engine import lazy
 from dfcm.engine.block import Block
-from dfcm.engine.faults import check_version, gather, ready_workers, translated_errors
+from dfcm.engine.cluster_executor import ClusterExecutor
+from dfcm.engine.faults import check_version, gather, translated_errors
 from dfcm.engine.placement import Batch, plan_batches
 from dfcm.engine.rows import Rows
 from dfcm.engine.sample import Partition, Sample, join
+from dfcm.engine.threads import add
 
 T = TypeVar("T")
 
@@ -33,8 +35,8 @@ class Holdings:
     """Which chunks the workers keep, and the tasks that reach them all."""
 
     def __init__(self, X: Any, weights: Any, client: Client) -> None:
-        self.client = client
-        self._workers = ready_workers(client)
+        self.client, self.executor = client, ClusterExecutor(client)
+        self.executor.review_workers()
         self._sources = lazy.sources(X, weights)
         self._batches: list[Batch] = []
         self._reviewed = -np.inf
@@ -50,10 +52,7 @@ class Holdings:
             self._held = dict(enumerate(self._persisted))
         else:  # the size may be unknown, so each chunk is kept if it is within its share
             self._hold(chunks, self._budget() / len(chunks))
-        sizes = [
-            self.client.submit(lazy.extent, chunk, key=lazy.new_key("size"))
-            for chunk in self._held.values()
-        ]
+        sizes = [self.executor.submit("size", lazy.extent, chunk) for chunk in self._held.values()]
         self.extents = gather(self.client, sizes)
         self.starts = lazy.starts_of(self.extents)
         for k, size in enumerate(self.extents):
@@ -81,19 +80,17 @@ class Holdings:
 
     def _submit_batch(self, function: Callable[[Block], Any], batch: Batch) -> Future[Any]:
         places = [(k, self.starts[k]) for k in batch.chunks]
-        return self.client.submit(
-            lazy.Call(partial(_visit, __version__, function, places)),
-            *(self._held[k] for k in batch.chunks),
-            key=lazy.new_key("pass"),
-            workers=[batch.worker],
-            allow_other_workers=True,
+        visit, chunks = (
+            partial(_visit, __version__, function, places),
+            map(self._held.get, batch.chunks),
         )
+        return self.executor.submit("pass", visit, *chunks, worker=batch.worker)
 
     def _review(self) -> None:
         """Follow workers that came or went."""
         if time.monotonic() < self._reviewed + _REVIEW_SECONDS:
             return
-        self._workers = ready_workers(self.client, known=self._workers)
+        self.executor.review_workers()
         fits = sum(size.nbytes for size in self.extents) <= self._budget()
         if fits and (streamed := self._streamed()):
             self._hold(list(streamed), np.inf)
@@ -101,7 +98,7 @@ class Holdings:
         self._batches = plan_batches(
             {k: holders.get(future.key, ()) for k, future in self._held.items()},
             [size.nbytes for size in self.extents],
-            {address: worker["nthreads"] for address, worker in self._workers.items()},
+            {address: worker["nthreads"] for address, worker in self.executor.workers.items()},
             _BATCH_BYTES if fits else _SPILLED_BATCH_BYTES,
         )
         self._reviewed = time.monotonic()
@@ -120,8 +117,8 @@ class Holdings:
         }
 
     def _budget(self) -> float:
-        unlimited = psutil.virtual_memory().total / len(self._workers)
-        limits = (worker["memory_limit"] or unlimited for worker in self._workers.values())
+        unlimited = psutil.virtual_memory().total / len(self.executor.workers)
+        limits = (worker["memory_limit"] or unlimited for worker in self.executor.workers.values())
         return lazy.MEMORY_SHARE * sum(limits)
 
 
@@ -130,6 +127,7 @@ class ClusterRows(Rows):
 
     def __init__(self, X: Any, weights: Any, client: Client) -> None:
         self._client = client
+        self._results: list[Future[Any]] = []
         with translated_errors(client):
             self._holdings = Holdings(X, weights, client)
             try:
@@ -143,28 +141,29 @@ class ClusterRows(Rows):
         with translated_errors(self._client):
             return _in_order(gather(self._client, self._holdings.submit([function])[0]))
 
-    def map_subsets(self, function: Callable[[int, Sample], T], partition: Partition) -> list[T]:
-        picks = [partial(self.view.pick, partition, [k]) for k in range(partition.n_subsets)]
+    def hold(self, function: Callable[[Block], Any], finish: Callable[[Any], Any]) -> Any:
+        with translated_errors(self._client):
+            (parts,) = self._holdings.submit([partial(self.view.sum, function)])
+            self._results.append(self.executor.submit("pool", partial(_finish, finish), *parts))
+        return self._results[-1]
+
+    def map_partition(self, function: Callable[[int, Sample], T], partition: Partition) -> list[T]:
+        picks = [partial(self.view.pick, partition, k) for k in range(partition.n_subsets)]
         with translated_errors(self._client):
             solved = [
-                self._client.submit(
-                    lazy.Call(partial(_solve, function, k)), *parts, key=lazy.new_key("subset")
-                )
+                self.executor.submit("subset", partial(_solve, function, k), *parts)
                 for k, parts in enumerate(self._holdings.submit(picks))
             ]
             return gather(self._client, solved)
 
-    def coordinate(self, function: Callable[[], T]) -> T:
-        with translated_errors(self._client):
-            try:
-                return self._client.run_on_scheduler(_beside_the_loop, function)  # type: ignore[no-any-return]
-            except ValueError as error:
-                if "run_function" not in str(error):
-                    raise
-        return function()  # the site has blocked that handler
+    @property
+    def executor(self) -> ClusterExecutor:
+        return self._holdings.executor
 
     def close(self) -> None:
         self._holdings.release()
+        while self._results:
+            self._results.pop().release()
 
 
 def _persisted_chunks(X: Any) -> list[Future[Any]]:
@@ -191,13 +190,14 @@ def _read(
 
 
 def _solve(function: Callable[[int, Sample], T], subset: int, *batches: Any) -> T:
-    return function(subset, join(part for (part,) in _in_order(batches)))
+    return function(subset, join(_in_order(batches)))
+
+
+def _finish(finish: Callable[[Any], T], *batches: Any) -> T:
+    # A task may run twice, so the first part must not grow in place.
+    return finish(reduce(add, map(copy, _in_order(batches)), None))
 
 
 def _in_order(batches: Sequence[list[tuple[int, T]]]) -> list[T]:
     results = {k: result for batch in batches for k, result in batch}
     return [results[k] for k in sorted(results)]
-
-
-async def _beside_the_loop(function: Callable[[], T]) -> T:
-    return await asyncio.to_thread(function)

@@ -16,7 +16,6 @@ from dask.sizeof import sizeof
 from dfcm.arrays import Array
 from dfcm.engine.block import Block, checked_weights, is_lazy, numeric
 from dfcm.engine.rows import MemoryRows, Rows
-from dfcm.engine.sample import Partition, Sample, join
 
 T = TypeVar("T")
 
@@ -149,18 +148,6 @@ class LazyRows(Rows):
         if self._memory is None:
             return super().sum(function)
         return self._memory.seen(**self.view._asdict()).sum(function)
-
-    def map_subsets(self, function: Callable[[int, Sample], T], partition: Partition) -> list[T]:
-        if self._memory is not None:
-            return super().map_subsets(function, partition)
-        # One reading serves all subsets, unless together they hold every row.
-        subsets = range(partition.n_subsets)
-        rounds = [subsets] if partition.stretch > len(subsets) else [[k] for k in subsets]
-        results: list[T] = []
-        for group in rounds:
-            parts = zip(*self.each(partial(self.view.pick, partition, group)), strict=True)
-            results += map(function, group, map(join, parts))
-        return results
 
     def close(self) -> None:
         self._memory = None

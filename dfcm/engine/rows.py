@@ -10,10 +10,13 @@ import numpy as np
 
 from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import Block, checked_weights
+from dfcm.engine.executor import Executor
 from dfcm.engine.sample import Partition, Sample, join, usable
 from dfcm.engine.threads import add, fold, thread_count
 
 T = TypeVar("T")
+
+_FEW_VALUES = 8000  # on less, waking a thread takes longer than the task
 
 
 class View(NamedTuple):
@@ -45,9 +48,9 @@ class View(NamedTuple):
     def sum(self, function: Callable[[Block], Any], block: Block, threaded: bool = False) -> Any:
         return fold(lambda cut: function(self.select(block, cut)), block.cuts(), threaded)
 
-    def pick(self, partition: Partition, subsets: Sequence[int], block: Block) -> list[Sample]:
-        members = (partition.members(subset, block.start, block.stop) for subset in subsets)
-        return [usable(self.select(block, rows - block.start), rows) for rows in members]
+    def pick(self, partition: Partition, subset: int, block: Block) -> Sample:
+        members = partition.members(subset, block.start, block.stop)
+        return usable(self.select(block, members - block.start), members)
 
 
 class Rows(ABC):
@@ -67,25 +70,25 @@ class Rows(ABC):
 
     def draw(self, size: float, seed: int) -> Sample:
         """The usable ones among `size` to twice `size` random rows, or among all."""
-        pick = partial(self.view.pick, Partition.of(self.n_rows, 1, size, seed), [0])
-        return join(part for (part,) in self.each(pick))
+        pick = partial(self.view.pick, Partition.of(self.n_rows, 1, size, seed), 0)
+        return join(self.each(pick))
 
-    def map_subsets(self, function: Callable[[int, Sample], T], partition: Partition) -> list[T]:
+    def hold(self, function: Callable[[Block], Any], finish: Callable[[Any], Any]) -> Any:
+        """`finish(self.sum(function))`, kept where `executor.map`'s tasks can reach it."""
+        return finish(self.sum(function))
+
+    def map_partition(self, function: Callable[[int, Sample], T], partition: Partition) -> list[T]:
         """The function's result for each subset, given its index and its rows."""
 
-        def solve(subset: int) -> list[T]:
-            parts = self.each(partial(self.view.pick, partition, [subset]))
-            return [function(subset, join(part for (part,) in parts))]
+        def solve(subset: int) -> T:
+            return function(subset, join(self.each(partial(self.view.pick, partition, subset))))
 
-        return self.sum_tasks(solve, range(partition.n_subsets))
+        return self.executor.map(solve, range(partition.n_subsets))
 
-    def sum_tasks(self, function: Callable[[Any], list[T]], items: Sequence[Any]) -> list[T]:
-        """Join the results of independent tasks on this process's threads."""
-        return fold(function, items, threaded=self.n_rows > 2000)  # type: ignore[no-any-return]
-
-    def coordinate(self, function: Callable[[], T]) -> T:
-        """Run a step that belongs to no chunk: on the scheduler, where there is one."""
-        return function()
+    @property
+    def executor(self) -> Executor:
+        """Runs tasks beside these rows."""
+        return Executor(threaded=self.n_rows * self.n_features > _FEW_VALUES)
 
     def seen(self, **changes: Any) -> Self:
         """The same rows under a changed `View`."""

@@ -1,6 +1,6 @@
 """Random subsets of the rows, drawn by row number so that chunks play no part."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,8 @@ from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import Block, as_floats, is_sparse
 from dfcm.kernels.blocks import infinite_value
 from dfcm.kernels.draws import uniforms
+
+_IN_CACHE = 2**15  # values; transposing more at a time is several times slower
 
 
 class Partition(NamedTuple):
@@ -49,7 +51,10 @@ class Sample(NamedTuple):
         return len(self.numbers)
 
     def take(self, which: Array | slice) -> "Sample":
-        return Sample(_by_column(self.values[which]), self.weights[which], self.numbers[which])
+        return Sample(take_rows(self.values, which), self.weights[which], self.numbers[which])
+
+    def without(self, numbers: Array) -> "Sample":
+        return self.take(~np.isin(self.numbers, numbers)) if len(numbers) else self
 
     def thinned(self, size: int) -> "Sample":
         """Evenly spaced rows: all of them, or between `size` and twice that."""
@@ -99,17 +104,32 @@ def usable(rows: Block, numbers: Array) -> Sample:
 
 def join(parts: Iterable[Sample]) -> Sample:
     """One sample, in the rows' order."""
-    first, *rest = parts = sorted(parts, key=lambda part: part.numbers[0] if part.size else -1)
-    if not rest:
-        return Sample(_by_column(first.values), first.weights, first.numbers)
+    parts = sorted(parts, key=lambda part: part.numbers[0] if part.size else -1)
     values, weights, numbers = zip(*parts, strict=True)
-    if is_sparse(first.values):
+    return Sample(_stacked(values), np.concatenate(weights), np.concatenate(numbers))
+
+
+def take_rows(values: Matrix, which: Array | slice) -> Matrix:
+    if is_sparse(values) or isinstance(which, slice) or which.dtype == bool:
+        return _stacked([values[which]])
+    return values.T.take(which, axis=1).T  # straight from columns to columns
+
+
+def _stacked(parts: Sequence[Matrix]) -> Matrix:
+    """A sample is swept many times, and tiles load fastest from columns."""
+    if is_sparse(parts[0]):
         from scipy.sparse import vstack
 
-        return Sample(vstack(values, format="csr"), *map(np.concatenate, (weights, numbers)))
-    return Sample(_by_column(np.concatenate(values)), *map(np.concatenate, (weights, numbers)))
-
-
-def _by_column(values: Matrix) -> Matrix:
-    """A sample is swept many times, and tiles load fastest from columns."""
-    return values if is_sparse(values) else np.asfortranarray(values)
+        return vstack(parts, format="csr") if parts[1:] else parts[0]
+    shape = sum(map(len, parts)), parts[0].shape[1]
+    out, at, step = (
+        np.empty(shape, np.result_type(*{part.dtype for part in parts}), "F"),
+        0,
+        max(64, _IN_CACHE // shape[1]),
+    )
+    for part in parts:
+        for start in range(0, len(part), step):
+            block = part[start : start + step]
+            out[at : at + len(block)] = block
+            at += len(block)
+    return out

@@ -19,12 +19,12 @@ def thread_count() -> int:
 
 
 @cache
-def _pool(size: int) -> ThreadPoolExecutor:
+def thread_pool(size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix="dfcm")
 
 
 if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not its threads
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=thread_pool.cache_clear)
 
 
 def add(total: Any, part: Any) -> Any:
@@ -60,7 +60,7 @@ def fold(function: Callable[[T], Any], items: Sequence[T], threaded: bool = True
                 waiting.clear()  # after an error or Ctrl-C the other threads stop too
 
     # The caller works too, so a busy pool delays nothing and nested folds cannot deadlock.
-    futures = [_pool(thread_count() - 1).submit(work) for _ in range(helpers)]
+    futures = [thread_pool(thread_count() - 1).submit(work) for _ in range(helpers)]
     work()
     for future in futures:
         if not future.cancel():

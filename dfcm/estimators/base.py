@@ -17,18 +17,18 @@ from sklearn.base import (
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from dfcm.algorithms import predict
-from dfcm.algorithms.divide import MOST_SUBSETS
-from dfcm.algorithms.outliers import tiny_cluster_notes
-from dfcm.algorithms.refine import Progress, refine, reordered
 from dfcm.arrays import Array
 from dfcm.engine import Rows, is_lazy, open_rows
 from dfcm.estimators import checks, storage
 from dfcm.estimators.checkpoint import Checkpoint, State
-from dfcm.kernels.blocks import Model
-from dfcm.kernels.euclidean import Euclidean
+from dfcm.findings import Finding
+from dfcm.fit import predict
+from dfcm.fit.refine import Progress, in_order, refine
+from dfcm.models import Model
 from dfcm.notes import ClusteringWarning
 from dfcm.preprocessing import Preprocessing
+from dfcm.selection.outliers import tiny_clusters
+from dfcm.start.subsets import MOST_SUBSETS
 
 
 class FuzzyClusterer(
@@ -55,8 +55,8 @@ class FuzzyClusterer(
         """The models to refine."""
 
     @abstractmethod
-    def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[str]:
-        """Warnings about the finished model."""
+    def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[Finding]:
+        """What is wrong with the finished model."""
 
     def _check_parameters(self) -> None:
         checks.counts(self.n_clusters)
@@ -88,15 +88,19 @@ class FuzzyClusterer(
         except BaseException:
             self.__dict__ = before  # a refit that fails leaves the earlier fit whole
             raise
-        for note in self.warnings_:
-            warnings.warn(note, ClusteringWarning, stacklevel=2)
-        if not self.converged_ and self.tol > 0 and self.n_iter_:
-            self.warnings_.append(
-                f"The centres were still moving after max_iter={self.max_iter} passes. Raise "
-                f"max_iter, or accept a looser result with a tol above {self.tol:g}."
-            )
-            warnings.warn(self.warnings_[-1], ConvergenceWarning, stacklevel=2)
+        for finding in self.findings_:
+            kind = ConvergenceWarning if finding.code == "not_converged" else ClusteringWarning
+            warnings.warn(finding.sentence(), kind, stacklevel=2)
         return self
+
+    @property
+    def warnings_(self) -> list[str]:
+        """The sentences of `findings_`."""
+        return [finding.sentence() for finding in self.findings_]
+
+    @warnings_.setter
+    def warnings_(self, sentences: list[str]) -> None:
+        self.findings_ = [Finding("text", {"text": text}) for text in sentences]
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
         seed = checks.seed(self.random_state)
@@ -108,7 +112,7 @@ class FuzzyClusterer(
             checkpoint = self._checkpoint(rows, seed)
             state = checkpoint and checkpoint.resume()
             state = state or self._start(rows, np.random.default_rng(seed))
-            rows = rows.seen(excluded=state.strays) if len(state.strays) else rows
+            rows = rows.seen(excluded=state.outliers) if len(state.outliers) else rows
             self._refine(rows, state, checkpoint, show)
             self._finish(rows, state, seed)
         if is_lazy(X):
@@ -141,30 +145,34 @@ class FuzzyClusterer(
             refine(rows, run, self._passes(), self.tol * state.spread, on_pass)
 
     def _finish(self, rows: Rows, state: State, seed: int) -> None:
-        results = []
+        results, named_init = [], isinstance(self.init, str)
         for run in state.runs:
-            model = reordered(run.model) if isinstance(self.init, str) else run.model
+            model = in_order(run.model) if named_init else run.model
             results.append((*predict.tally(rows, model, keep_labels=True), model, run))
         objective, sizes, labels, model, run = min(results, key=lambda result: result[0])
-        self.warnings_ = [*state.notes, *self._diagnose(rows, state, model, seed)]
-        if isinstance(self.init, str) and not self.warnings_:
-            self.warnings_ = tiny_cluster_notes(sizes, sizes.sum() / rows.n_rows or 1)
-        self.labels_, self.cluster_sizes_, self.stray_rows_ = labels, sizes, state.strays
+        self.labels_, self.cluster_sizes_, self.stray_rows_ = labels, sizes, state.outliers
         self.objective_, self.n_iter_ = objective, len(run.objectives)
         self.converged_ = run.converged
         self.objective_history_ = np.array([*run.objectives, objective][1:])
         self.count_scores_ = None
         self.__dict__.update(state.attributes)
         self._adopt(model, None)
+        self.start_ = state.matching
+
+        found = [Finding("outliers", {"rows": state.outliers.tolist()})] * (len(state.outliers) > 0)
+        found += [*state.findings, *self._diagnose(rows, state, model, seed)]
+        if named_init and not found and (tiny := tiny_clusters(sizes, rows.n_rows)):
+            found.append(Finding("tiny_clusters", {"clusters": tiny}))
+        if not run.converged and self.tol > 0 and self.n_iter_:
+            limits = {"max_iter": int(self.max_iter), "tol": float(self.tol)}
+            found.append(Finding("not_converged", limits))
+        self.findings_ = found
 
     def _adopt(self, model: Model, preprocessing: Preprocessing | None) -> None:
-        self._model, self.preprocessing_ = model, preprocessing
+        self._model, self.preprocessing_, self.start_ = model, preprocessing, None
         self.cluster_centers_, self.m_ = model.centers, model.m
         self.n_clusters_ = self._n_features_out = len(model.centers)
-        if isinstance(model, Euclidean):
-            self.noise_ = (model.noise if model.cosine else model.noise**0.5) or None
-        else:
-            self.covariances_ = model.covariances
+        self.__dict__.update(model.attributes())
 
     @contextmanager
     def _progress_bar(self) -> Iterator[Callable[[Progress], None]]:
@@ -250,15 +258,3 @@ class FuzzyClusterer(
         if is_lazy(state.get("labels_")):  # their graph holds the training data
             del state["labels_"]
         return state
-
-
-def stray_notes(strays: Array, more: bool) -> list[str]:
-    if not len(strays):
-        return []
-    listed = ", ".join(map(str, strays[:20])) + (", ..." if len(strays) > 20 else "")
-    subject = f"row {listed}" if len(strays) == 1 else f"each of the rows {listed}"
-    note = (
-        f"Left out of the fit: {subject} (counting from 0) lies so far from all others that it "
-        "would have taken a centre for itself. Check it for a typo."
-    )
-    return [note + ' More such rows remain: noise="auto" suits many outliers.' * more]

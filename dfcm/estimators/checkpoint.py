@@ -9,29 +9,30 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from dfcm.algorithms.refine import Progress
 from dfcm.arrays import Array
 from dfcm.atomic import replacing
 from dfcm.engine import Rows
 from dfcm.engine.block import digest
-from dfcm.engine.sample import Sample
-from dfcm.kernels.euclidean import Euclidean
-from dfcm.kernels.mahalanobis import Mahalanobis
+from dfcm.findings import Finding
+from dfcm.fit.refine import Progress
+from dfcm.models.base import from_dict
 from dfcm.notes import logger
+from dfcm.start.matching import Matching
+from dfcm.start.pilot import Pilot
 
-FORMAT, VERSION = "dfcm-checkpoint", 1
-_MODELS: dict[str, Any] = {"euclidean": Euclidean, "mahalanobis": Mahalanobis}
+FORMAT, VERSION = "dfcm-checkpoint", 2
 
 
 class State(NamedTuple):
     """A fit from the end of its start onward."""
 
-    runs: list[Progress]  # each is refined, and the best one kept
+    runs: list[Progress[Any]]  # each is refined, and the best one kept
     spread: float  # the length that `tol` is a share of
-    strays: Array
-    notes: list[str]
+    outliers: Array
+    findings: list[Finding]
     attributes: dict[str, Any]  # for the estimator, as JSON values
-    sample: Sample | None = None  # not stored
+    pilot: Pilot | None = None  # not stored
+    matching: Matching | None = None  # not stored
 
 
 class Checkpoint:
@@ -45,47 +46,81 @@ class Checkpoint:
         """The stored state, if it is of these data and settings."""
         if self._stored is None:
             return None
-        header, arrays = self._stored
-        if header["fingerprint"] != self.fingerprint:
+        fingerprint, state = self._stored
+        if fingerprint != self.fingerprint:
             logger.warning("%s is of other data or settings; starting afresh.", self.path)
             return None
-        runs = []
-        for k, run in enumerate(header["runs"]):
-            own = {key[2:]: array for key, array in arrays.items() if key.startswith(f"{k}.")}
-            model = _MODELS[run["model"]](**run["scalars"], **own)
-            runs.append(Progress(model, tuple(run["objectives"]), run["converged"]))
-        logger.info("Resuming from %s after pass %d.", self.path, len(runs[0].objectives))
-        return State(
-            runs, header["spread"], arrays["strays"], header["notes"], header["attributes"]
-        )
+        logger.info("Resuming from %s after pass %d.", self.path, len(state.runs[0].objectives))
+        return state
 
     def save(self, state: State) -> None:
-        arrays, runs = {"strays": state.strays}, []
+        arrays, runs = {"outliers": state.outliers}, []
         for k, (model, objectives, converged) in enumerate(state.runs):
-            scalars = model._asdict()
-            for name in [name for name, value in scalars.items() if isinstance(value, np.ndarray)]:
-                arrays[f"{k}.{name}"] = scalars.pop(name)
-            run = {"scalars": scalars, "objectives": objectives, "converged": converged}
-            runs.append({"model": type(model).__name__.lower(), **run})
+            # The model as a model file has it, but with its arrays in binary, which is faster.
+            fields = model.to_dict()
+            for name in [name for name, value in fields.items() if isinstance(value, np.ndarray)]:
+                arrays[f"{k}.{name}"] = fields.pop(name)
+            runs.append({"model": fields, "objectives": objectives, "converged": converged})
         header = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
-        header |= {"runs": runs, "spread": state.spread}
-        header |= {"notes": state.notes, "attributes": state.attributes}
+        header |= {"runs": runs, "spread": state.spread, "attributes": state.attributes}
+        header["findings"] = [finding._asdict() for finding in state.findings]
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.path) as draft, draft.open("wb") as file:
             np.savez(file, header=json.dumps(header), **arrays)  # type: ignore[arg-type]
 
-    def _read(self) -> tuple[dict[str, Any], dict[str, Array]] | None:
+    def _read(self) -> tuple[str, State] | None:
         if not self.path.exists() or not self.path.stat().st_size:
             return None
         try:
             with self.path.open("rb") as file:
                 arrays = dict(np.load(file, allow_pickle=False).items())
             header = json.loads(str(arrays.pop("header")))
+            if (header["format"], header["version"]) == (FORMAT, 1):
+                _from_version_1(header, arrays)
             if (header["format"], header["version"]) == (FORMAT, VERSION):
-                return header, arrays
-        except (ValueError, KeyError, AttributeError, EOFError, BadZipFile, IsADirectoryError):
+                return header["fingerprint"], _state(header, arrays)
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            EOFError,
+            BadZipFile,
+            IsADirectoryError,
+        ):
             pass
         raise ValueError(
             f"{self.path} is not a checkpoint that this dfcm can read, and is left as it is. "
             "Delete it or name another file."
         )
+
+
+def _state(header: dict[str, Any], arrays: dict[str, Array]) -> State:
+    runs = []
+    for k, run in enumerate(header["runs"]):
+        own = {key[2:]: array for key, array in arrays.items() if key.startswith(f"{k}.")}
+        runs.append(
+            Progress(from_dict(run["model"] | own), (*run["objectives"],), run["converged"])
+        )
+    findings = [Finding.from_dict(stored) for stored in header["findings"]]
+    return State(runs, header["spread"], arrays["outliers"], findings, header["attributes"])
+
+
+def _from_version_1(header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Version 1 kept flags in place of a model's name, and sentences in place of findings."""
+    for run in header["runs"]:
+        fields = run.pop("scalars")
+        if run["model"] == "euclidean":
+            name = "cosine" if fields["cosine"] else "euclidean"
+        else:
+            name = "log-determinant" if fields["log_determinant"] else "gustafson-kessel"
+        run["model"] = fields | {"distance": name, "squared_noise_distance": fields["noise"]}
+    arrays["outliers"] = arrays.pop("strays")
+    header["findings"] = [
+        {"code": "no_evidence", "values": {}}
+        if text.startswith("There is no evidence")
+        else {"code": "text", "values": {"text": text}}
+        for text in header.pop("notes")
+        if not text.startswith("Left out of the fit")  # that follows from the outliers
+    ]
+    header["version"] = 2

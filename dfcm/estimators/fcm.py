@@ -1,21 +1,22 @@
 """Fuzzy c-means."""
 
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dfcm.algorithms import divide, fuzzifier, local
-from dfcm.algorithms.glance import glance
-from dfcm.algorithms.matching import Matching
-from dfcm.algorithms.refine import Progress, placed
-from dfcm.algorithms.survey import Survey, survey
 from dfcm.engine import Rows
 from dfcm.estimators import checks
-from dfcm.estimators.base import FuzzyClusterer, stray_notes
+from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.checkpoint import State
-from dfcm.kernels.blocks import Model
-from dfcm.kernels.euclidean import Euclidean
+from dfcm.findings import Finding
+from dfcm.fit import local
+from dfcm.fit.refine import Progress
+from dfcm.models.base import MODELS, Model, metrics
+from dfcm.selection import fuzzifier
+from dfcm.start.divide import Plan, Start, divide_and_conquer
+from dfcm.start.pilot import Pilot, draw_pilot
 
 
 class FuzzyCMeans(FuzzyClusterer):
@@ -31,7 +32,8 @@ class FuzzyCMeans(FuzzyClusterer):
     n_subsets : int from 1 to 64 or "auto", default="auto"
     subset_size : int, "auto" or None, default="auto"
         Rows in each subset. With None the subsets cover every row, as in the paper.
-    metric : {"euclidean", "cosine"}, default="euclidean"
+    metric : str, default="euclidean"
+        Or "cosine", or the name of a model of your own.
     noise : float, "auto" or None, default=None
         Adds a noise cluster at this distance from every row.
     max_iter : int, default=300
@@ -62,7 +64,13 @@ class FuzzyCMeans(FuzzyClusterer):
         The table behind an automatic count; `pandas.DataFrame` takes it.
     stray_rows_ : ndarray
         Positions of isolated rows that were left out of the fit.
+    start_ : Matching or None
+        The matrices and the weighted means that the fit started from. None after another `init`,
+        a load or a resumed checkpoint.
+    findings_ : list of Finding
+        What bears on how far to believe the result, each with a `code` and its `values`.
     warnings_ : list of str
+        Their sentences.
     """
 
     _INITS: tuple[str, ...] = ("divide-and-conquer", "k-means++", "random")
@@ -99,7 +107,7 @@ class FuzzyCMeans(FuzzyClusterer):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         checks.number("m", self.m, 1, above=True, words=["auto"])
-        checks.option("metric", self.metric, ["euclidean", "cosine"])
+        checks.option("metric", self.metric, metrics())
         checks.number("noise", self.noise, 0, above=True, words=["auto", None])
         if isinstance(self.init, str):
             checks.option("init", self.init, self._INITS)
@@ -107,63 +115,55 @@ class FuzzyCMeans(FuzzyClusterer):
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
         if not isinstance(self.init, str):
             return self._given_start(rows, rng)
-        found, fuzzy, state = self._survey(rows, rng)
-        return state._replace(runs=[Progress(self._initial(found, fuzzy, rng)[0])])
+        pilot = self._pilot(rows, rng)
+        start = divide_and_conquer(rows, pilot, self._plan(), rng)
+        return self._state(pilot, start, [Progress(self._initial(pilot, start, rng))])
 
     def _given_start(self, rows: Rows, rng: np.random.Generator) -> State:
         centers = checks.initial_centers(self.init, self.n_clusters, rows.n_features)
-        c, cosine, noise = len(centers), self.metric == "cosine", self._squared_noise()
-        seen = glance(rows, c, cosine, rng, least=c)
-        if noise is None:
-            noise = survey(rows, c, None, cosine, rng).hard.noise
-        m = 2.0 if isinstance(self.m, str) else float(self.m)
-        model = placed(Euclidean(centers, m, noise, cosine), centers)
-        return State([Progress(model)], seen.spread, rows.view.excluded, seen.notes, {}, seen.core)
-
-    def _survey(self, rows: Rows, rng: np.random.Generator) -> tuple[Survey, Euclidean, State]:
-        """Settle the count, the noise distance and m. The model is the coreset's own solution."""
-        counts = checks.counts(self.n_clusters)
-        most = int(np.max(counts or 2))
-        checks.room(f"{most:,} clusters of {rows.n_features:,} features", most * rows.n_features)
-        found = survey(rows, counts, self._squared_noise(), self.metric == "cosine", rng)
-        notes = found.seen.notes + stray_notes(found.rows.view.excluded, found.more_strays)
-        seed = local.new_seed(rng)
-        if isinstance(self.m, str):
-            fuzzy, evident = fuzzifier.choose_m(found, seed)
-            notes += [] if evident else [fuzzifier.NO_EVIDENCE]
-        else:
-            fuzzy, _ = fuzzifier.solve_at(found.coreset, found.hard, float(self.m))
-        notes += [found.choice.doubt] if found.choice and found.choice.doubt else []
-        scores = {"count_scores_": found.choice and found.choice.scores}
-        state = State(
-            [], found.seen.spread, found.rows.view.excluded, notes, scores, found.seen.core
+        pilot, plan = self._pilot(rows, rng), self._plan()
+        plan = plan._replace(m=plan.m or fuzzifier.USUAL)
+        noise = (
+            divide_and_conquer(rows, pilot, plan, rng).model.noise
+            if plan.noise is None
+            else plan.noise
         )
-        return found, fuzzy, state
+        model = pilot.like.replaced(m=plan.m, noise=noise).with_centers(centers)
+        return State([Progress(model)], pilot.spread, rows.view.excluded, pilot.findings, {}, pilot)
 
-    def _initial(
-        self, found: Survey, fuzzy: Euclidean, rng: np.random.Generator
-    ) -> tuple[Euclidean, Matching | None]:
-        if self.init != "divide-and-conquer":
-            seeding = local.seeded if self.init == "k-means++" else local.random_rows
-            blank = local.blank(fuzzy, len(fuzzy.centers), found.seen.middle)
-            return seeding(found.seen.core, blank, local.new_seed(rng)), None
-        plan = divide.Plan(self.n_subsets, self.subset_size)
-        matching = divide.divide_and_conquer(found, fuzzy.m, plan, rng)
-        start = placed(fuzzy, matching.centers)
-        return divide.rescued(found, start, fuzzy, local.new_seed(rng)), matching
+    def _plan(self) -> Plan:
+        m = None if isinstance(self.m, str) else float(self.m)
+        exponent = MODELS[self.metric].exponent
+        noise = None if isinstance(self.noise, str) else float(self.noise or 0) ** (1 / exponent)
+        return Plan(checks.counts(self.n_clusters), m, noise, self.n_subsets, self.subset_size)
 
-    def _squared_noise(self) -> float | None:
-        if isinstance(self.noise, str):
-            return None
-        return float(self.noise or 0) ** (1 if self.metric == "cosine" else 2)
+    def _pilot(self, rows: Rows, rng: np.random.Generator) -> Pilot:
+        fewest, most = self._plan().count_range(rows.n_rows)
+        checks.room(f"{most:,} clusters of {rows.n_features:,} features", most * rows.n_features)
+        return draw_pilot(rows, MODELS[self.metric], fewest, most, rng)
 
-    def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[str]:
-        assert isinstance(model, Euclidean)
-        if fuzzifier.NO_EVIDENCE in state.notes:
+    def _initial(self, pilot: Pilot, start: Start, rng: np.random.Generator) -> Model:
+        """Other inits take only the count, m and the noise distance from the subsets."""
+        if self.init == "divide-and-conquer":
+            return start.model
+        sample, c = pilot.sample.without(start.subsets.outliers), len(start.model.centers)
+        like = start.model.with_centers(pilot.like.centers)
+        return local.initial(sample, like, c, self.init, local.new_seed(rng))
+
+    def _state(self, pilot: Pilot, start: Start, runs: list[Progress[Any]]) -> State:
+        matching = start.matching if self.init == "divide-and-conquer" else None
+        findings, scores = pilot.findings + start.findings, {"count_scores_": start.count_scores}
+        return State(runs, pilot.spread, start.subsets.outliers, findings, scores, pilot, matching)
+
+    def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[Finding]:
+        if any(finding.code == "no_evidence" for finding in state.findings):
             return []
-        rng, sample = np.random.default_rng(seed), state.sample
-        sample = sample or glance(rows, len(model.centers), model.cosine, rng).core
-        return fuzzifier.merge_notes(sample, model, local.new_seed(rng))
+        pilot = state.pilot or self._pilot(rows, np.random.default_rng(seed))
+        sample = pilot.sample.without(state.outliers)
+        if not fuzzifier.has_merged(sample, model):
+            return []
+        like = model.with_centers(pilot.like.centers)
+        return rows.executor.map(partial(fuzzifier.why_merged, sample, like, model), [seed])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,16 +1,19 @@
 """Particle-swarm fuzzy c-means."""
 
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dfcm.algorithms import local, swarm
-from dfcm.algorithms.refine import Progress
-from dfcm.engine import Block, MemoryRows, Rows
+from dfcm.engine import Rows
 from dfcm.estimators import checks
 from dfcm.estimators.checkpoint import State
 from dfcm.estimators.fcm import FuzzyCMeans
+from dfcm.fit import local, swarm
+from dfcm.fit.refine import Progress
+from dfcm.start import particles
+from dfcm.start.divide import divide_and_conquer
 
 
 class PSOFuzzyCMeans(FuzzyCMeans):
@@ -24,7 +27,7 @@ class PSOFuzzyCMeans(FuzzyCMeans):
     swarm_iter : int or "auto", default="auto"
         The most iterations of the swarm. "auto" is the paper's 100, or 500 for "basic".
     search : {"subsets", "all"}, default="subsets"
-        Score particles on a bounded sample (all rows of small data), or on every row.
+        Score particles on the subsets' rows (all rows of small data), or on every row.
     refine : bool, default=True
         Run distributed FCM from the best particle.
     init : {"divide-and-conquer", "paper", "k-means++", "random"} or array
@@ -95,27 +98,36 @@ class PSOFuzzyCMeans(FuzzyCMeans):
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
         if not isinstance(self.init, str):  # as for every estimator, an array is only refined
             return self._given_start(rows, rng)._replace(attributes={"swarm_history_": []})
-        found, like, state = self._survey(rows, rng)
-        c, n = len(like.centers), int(self.n_particles)
-        checks.room(f"{n} particles of {c:,} clusters", n * like.centers.size)
+        pilot = self._pilot(rows, rng)
+        start = divide_and_conquer(rows, pilot, self._plan(), rng)
+        state, subsets = self._state(pilot, start, []), start.subsets
+        c, n = len(start.model.centers), int(self.n_particles)
+        checks.room(f"{n} particles of {c:,} clusters", n * start.model.centers.size)
         variant = swarm.VARIANTS[self.variant]
         if not isinstance(self.swarm_iter, str):
             variant = variant._replace(iterations=self.swarm_iter)
-        box, runs = swarm.bounding_box(found.seen.core), []
-        if self.init == "paper":
+        box = swarm.bounding_box(pilot.sample.without(subsets.outliers))
+        first = None if self.init == "paper" else self._initial(pilot, start, rng)
+        if first is None:
             positions = swarm.paper_start(variant, box, n, c, rng)
         else:
-            start, matching = self._initial(found, like, rng)
-            seeds = [start.centers, *(matching.subset_centers if matching else [])]
-            blank = local.blank(like, c, found.seen.middle)
-            while len(seeds) < n:
-                seeds.append(local.seeded(found.seen.core, blank, local.new_seed(rng)).centers)
-            positions = np.array(seeds[:n])
-            # The best particle on a sample need not be best on all rows, so both are refined.
-            runs = [Progress(start)] if self.refine else []
-        sampled = MemoryRows([Block(*found.coreset[:2])], rows.n_features)
-        searched = found.rows if self.search == "all" else sampled
-        flight = swarm.fly(searched, like, positions, variant, box, rng)
-        runs.append(Progress(flight.best, converged=flight.converged and not self.refine))
-        state.attributes["swarm_history_"] = flight.objectives
-        return state._replace(runs=runs)
+            task = partial(particles.particles, first, state.matching, n, local.new_seed(rng))
+            positions = subsets.run(task)
+
+        search = partial(swarm.search, start.model, positions, variant, box, local.new_seed(rng))
+        if self.search == "all":
+            found = search(rows.seen(excluded=subsets.outliers))
+        else:
+            found = subsets.run(partial(particles.search_subsets, search, c))
+        if first is None:
+            models = [found.best]
+        elif subsets.run(partial(particles.is_better, found.best, first)):
+            # The best on a sample need not be the best on all rows, so both are refined.
+            models = [first, found.best] if self.refine else [found.best]
+        else:
+            models = [first]
+        state.runs.extend(
+            Progress(k, converged=found.converged and not self.refine) for k in models
+        )
+        state.attributes["swarm_history_"] = found.objectives
+        return state

@@ -1,15 +1,16 @@
 """Divide and conquer by itself."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from dfcm.algorithms import divide, predict
-from dfcm.algorithms.matching import Matching
-from dfcm.algorithms.refine import placed
 from dfcm.engine import open_rows
 from dfcm.estimators import checks
 from dfcm.estimators.fcm import FuzzyCMeans
+from dfcm.fit import predict
+from dfcm.start import divide
+from dfcm.start.matching import Matching
 
 
 def divide_and_conquer(
@@ -23,6 +24,8 @@ def divide_and_conquer(
     **parameters: Any,
 ) -> Matching:
     """The global start of `FuzzyCMeans`, with the distance, local and global matrices behind it.
+
+    With the same parameters and `random_state`, it is that fit's `start_`.
 
     Parameters
     ----------
@@ -43,14 +46,17 @@ def divide_and_conquer(
     checks.option("matching", matching, ["mutual", "paper"])
     settings = FuzzyCMeans(n_clusters, **parameters)
     settings._check_parameters()
-    plan = divide.Plan(settings.n_subsets, settings.subset_size, subset_init, matching)
+    plan = settings._plan()._replace(subset_init=subset_init, matching=matching)
     rng = np.random.default_rng(checks.seed(settings.random_state))
     X = checks.data(settings, X, reset=True)
     with checks.naming_columns(settings), open_rows(X, sample_weight) as rows:
-        found, like, _ = settings._survey(rows, rng)
-        starts = (divide.divide_and_conquer(found, like.m, plan, rng) for _ in range(n_repeats))
+        pilot = settings._pilot(rows, rng)
+        start = divide.divide_and_conquer(rows, pilot, plan, rng)
         if n_repeats == 1:
-            return next(starts)
-        return min(
-            starts, key=lambda s: predict.tally(found.rows, placed(like, s.centers), False)[0]
-        )
+            return start.matching
+        # Objectives compare only at one count, m and noise distance, and over the same rows.
+        model, kept = start.model, rows.seen(excluded=start.subsets.outliers)
+        plan = plan._replace(counts=len(model.centers), m=model.m, noise=model.noise)
+        repeats = (divide.divide_and_conquer(rows, pilot, plan, rng) for _ in range(n_repeats - 1))
+        starts = chain([start], repeats)
+        return min(starts, key=lambda start: predict.tally(kept, start.model, False)[0]).matching

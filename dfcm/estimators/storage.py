@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import dfcm
-from dfcm.algorithms.covariances import ellipsoids
 from dfcm.atomic import replacing
-from dfcm.kernels.blocks import Model
-from dfcm.kernels.euclidean import Euclidean
+from dfcm.findings import Finding
+from dfcm.models.base import from_dict
 from dfcm.preprocessing import Preprocessing
 
 if TYPE_CHECKING:
@@ -45,8 +44,9 @@ def save(estimator: "FuzzyClusterer", path: str | os.PathLike[str]) -> None:
         "parameters": parameters(estimator),
         "feature_names": names,
         "preprocessing": preprocessing and preprocessing.to_dict(),
-        "model": _describe(estimator._model),
-        "fit": {name: getattr(estimator, f"{name}_") for name in known},
+        "model": estimator._model.to_dict(),
+        "fit": {name: getattr(estimator, f"{name}_") for name in known}
+        | {"findings": [finding._asdict() for finding in estimator.findings_]},
     }
     with replacing(path) as draft:
         text = json.dumps(_plain(document), indent=1, ensure_ascii=False, allow_nan=False)
@@ -70,39 +70,9 @@ def load(path: str | os.PathLike[str]) -> "FuzzyClusterer":
     )
 
 
-def _describe(model: Model) -> dict[str, Any]:
-    shared = {"m": model.m, "centers": model.centers}
-    if isinstance(model, Euclidean):
-        metric = "cosine" if model.cosine else "euclidean"
-        return {"distance": metric, "squared_noise_distance": model.noise, **shared}
-    distance = "log-determinant" if model.log_determinant else "gustafson-kessel"
-    shape = {"covariances": model.covariances, "scales": model.scales, "shrinkage": model.shrinkage}
-    return {"distance": distance, **shared, **shape}
-
-
-def _rebuild(stored: dict[str, Any]) -> Model:
-    centers = _numbers(stored, "centers", None)
-    if centers.ndim != 2 or not centers.size or not _numbers(stored, "m", ()) > 1:
-        raise ValueError("it needs a table of centres and an m above 1")
-    (c, p), m, distance = centers.shape, float(stored["m"]), stored["distance"]
-    if distance in ("euclidean", "cosine"):
-        noise = float(_numbers(stored, "squared_noise_distance", ()))
-        return Euclidean(centers, m, noise, distance == "cosine")
-    paper = {"gustafson-kessel": False, "log-determinant": True}[distance]
-    shape = _numbers(stored, "covariances", (c, p, p)), _numbers(stored, "scales", (p,))
-    return ellipsoids(centers, m, *shape, float(stored["shrinkage"]), paper)
-
-
-def _numbers(stored: dict[str, Any], key: str, shape: tuple[int, ...] | None) -> Any:
-    values = np.array(stored[key], np.float64)
-    if not np.isfinite(values).all() or shape not in (None, values.shape):
-        raise ValueError(f"{key} holds the wrong numbers")
-    return values
-
-
 def _restore(document: dict[str, Any]) -> "FuzzyClusterer":
     estimator: FuzzyClusterer = getattr(dfcm, document["estimator"])(**document["parameters"])
-    model, fit, steps = _rebuild(document["model"]), document["fit"], document["preprocessing"]
+    model, fit, steps = from_dict(document["model"]), document["fit"], document["preprocessing"]
     estimator._adopt(model, None if steps is None else Preprocessing.from_dict(steps))
     estimator.n_features_in_ = model.centers.shape[1]
     if document["feature_names"] is not None:
@@ -110,6 +80,8 @@ def _restore(document: dict[str, Any]) -> "FuzzyClusterer":
         estimator.feature_names_in_ = names.reshape(estimator.n_features_in_)
     for name in (*_VALUES, *(name for name in _OPTIONAL if name in fit)):
         setattr(estimator, f"{name}_", fit[name])
+    if "findings" in fit:  # or else `warnings_` has made one of each sentence
+        estimator.findings_ = [Finding.from_dict(stored) for stored in fit["findings"]]
     for name, dtype in _ARRAYS.items():
         setattr(estimator, f"{name}_", np.array(fit[name], dtype))
     return estimator

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,9 +15,10 @@ from uuid import uuid4
 
 import numpy as np
 import psutil
+from tqdm import tqdm
 
 from dfcm.arrays import Array
-from dfcm.io import tasks
+from dfcm.engine.executor import current_executor
 from dfcm.io.features import can_match, find_columns, is_running_number, listing, ruled_out_by_name
 from dfcm.io.formats import find_files, open_source
 from dfcm.io.moments import Moments
@@ -74,6 +76,7 @@ class Dataset:
         self._scratch = TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
         self.source = source = open_source(self.files, options, Path(self._scratch.name))
         self.warnings: list[str] = []
+        self.warned_rows: dict[int, int] = {}  # each row that a warning is about, and its index
         names = source.names
 
         known = list(getattr(model, "feature_names_in_", ()))
@@ -126,15 +129,16 @@ class Dataset:
     def _survey(self, columns: list[int]) -> tuple[dict[int, Words], int]:
         """Read everything once, for the sizes of the parts and the statistics of the columns."""
         parts = self.source.split()
-        tasks.check_visible(self.files)
-        keep, nbytes = not tasks.active_client(), 0
+        current_executor().check_visible(self.files)
+        keep, nbytes = not current_executor().remote, 0
         self.chunks: list[Chunk] = []
         self.moments = Moments.of(np.empty((0, len(columns))))
         words: dict[int, Words] = {}
         empty_rows = 0
         survey = partial(_survey_part, self.source, columns, keep)
-        label = "Reading" if self.verbose else None
-        for part, (block, moments) in zip(parts, tasks.run(survey, parts, label), strict=True):
+        for part, (block, moments) in zip(
+            parts, self._stream(survey, parts, "Reading"), strict=True
+        ):
             start = self.moments.n_rows
             for j, found in block.words.items():
                 first = words.get(j, Words(0, start + found.row, found.first))
@@ -220,7 +224,15 @@ class Dataset:
         return self.source.how_to_skip(*self._find(row))
 
     def map(self, function: Callable[[Chunk], T], label: str) -> Iterator[T]:
-        return tasks.run(function, self.chunks, label if self.verbose else None)
+        return self._stream(function, self.chunks, label)
+
+    def _stream(
+        self, function: Callable[[Any], T], parts: Sequence[Any], label: str
+    ) -> Iterator[T]:
+        with closing(current_executor().stream(function, parts)) as results:
+            yield from tqdm(
+                results, label, len(parts), leave=False, delay=0.5, disable=not self.verbose
+            )
 
     def to_numpy(self, preprocessing: Preprocessing | None = None) -> Array:
         """The rows x features, in memory."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.atomic import replacing
-from dfcm.io import tasks
+from dfcm.engine.executor import current_executor
 from dfcm.io.dataset import Chunk, Dataset
 from dfcm.io.images import Raster
 from dfcm.io.source import beside
@@ -69,7 +69,7 @@ def write_memberships(data: Dataset, model: Any, folder: str | os.PathLike[str])
     rate = size / data.moments.count.max()
     with TemporaryDirectory(prefix=".dfcm-", dir=folder, ignore_cleanup_errors=True) as name:
         drafts = Path(name)
-        tasks.check_visible([drafts])
+        current_executor().check_visible([drafts])
         source.begin(drafts, n_clusters)
         seen = list(data.map(partial(_write_chunk, model, drafts, rate), "Writing"))
         source.finish({_piece(drafts, c): c.part for c in data.chunks}, drafts, n_clusters)

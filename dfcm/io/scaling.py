@@ -35,7 +35,9 @@ def prepare(data: Dataset, scale: str | None = None, log: bool = False) -> Prepr
     data.notes.append("Amounts are taken as log(1 + x). " * log + _DESCRIPTIONS[scale])
 
     if dominant := moments.dominant_rows():
-        data.warnings += [_dominance(data, *pair) for pair in sorted(dominant.items())[:3]]
+        for row, column in sorted(dominant.items())[:3]:
+            data.warned_rows[row] = len(data.warnings)
+            data.warnings.append(_dominance(data, row, column))
         # Such a row would squeeze all the others into a point, and its column out of the fit.
         others = _moments(data, unscaled, dominant)
     else:

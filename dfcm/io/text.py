@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dfcm.arrays import Array
-from dfcm.io import tasks
+from dfcm.engine.executor import current_executor
 from dfcm.io.cells import Evidence, choose_decimals, decimal_evidence, to_numbers
 from dfcm.io.layout import WHITESPACE, Layout, find_layout, records
 from dfcm.io.source import (
@@ -136,11 +136,11 @@ class TextTable(Source[Lines]):
         if not parts:
             raise ValueError(f"{files[0].path} has no rows of numbers")
         first = parts[0]
-        tasks.check_visible({part.plain for part in parts})
+        current_executor().check_visible({part.plain for part in parts})
         if self.options.decimal is None and first.path.suffix.lower() not in WORKBOOKS:
             evidence = self._decimal_evidence(next(_cut(first, 1 << 16)))
             if not any(proof for _, _, proof in evidence):
-                for found in tasks.run(self._decimal_evidence, parts):
+                for found in current_executor().stream(self._decimal_evidence, parts):
                     evidence = found | evidence
             with reading(first.path):
                 self.decimals = choose_decimals(evidence, len(self.names), first.layout.delimiter)

@@ -9,8 +9,8 @@ from dfcm.arrays import Array
 from dfcm.kernels.jit import inlined, kernel, leaf
 from dfcm.kernels.simd import filled, lanes, load, store
 from dfcm.kernels.tile import (
-    GAIN,
     GAPS,
+    UPSCALE,
     Tile,
     add_products,
     load_rows,
@@ -23,20 +23,16 @@ from dfcm.kernels.tile import (
 COSINE_RADIUS = math.sqrt(0.5)
 
 # The two planes of the sums: w u^m (x - v), and w u^m over the rows that have the feature.
-PULL, MASS = range(2)
+SUM, MASS = range(2)
 
 
-class Euclidean(NamedTuple):
-    """Centres, and the way that rows are shared among them."""
+class DenseEuclidean(NamedTuple):
+    """The kernel of `models.Euclidean` and `models.Cosine`, for rows in an array."""
 
     centers: Array  # (clusters, features), float64; of length 1 under the cosine
     m: float
     noise: float = 0.0  # the noise cluster's squared distance from every row; 0 for none
     cosine: bool = False
-
-    def sums_shape(self) -> tuple[int, int, int]:
-        c, p = self.centers.shape
-        return 2, c, p
 
     def open(self, rows: Array) -> Tile:
         """A tile whose frame lies at the centres, so that offsets and units cost no digits."""
@@ -73,15 +69,15 @@ class Euclidean(NamedTuple):
         if state == GAPS:
             add_products(tile.table, c, tile.observed, p, count, tile.sums[MASS])
         # The line of ones sums the mass of complete tiles, which all features share.
-        add_products(tile.table, c, tile.values, p + (state != GAPS), count, tile.sums[PULL])
+        add_products(tile.table, c, tile.values, p + (state != GAPS), count, tile.sums[SUM])
 
     def close(self, tile: Tile, sums: Array) -> None:
         c, p = self.centers.shape
         for i in range(c):
             for f in range(p):
-                mass = tile.sums[MASS, i, f] + tile.sums[PULL, i, p]
+                mass = tile.sums[MASS, i, f] + tile.sums[SUM, i, p]
                 offset = self.centers[i, f] - tile.origin[f]
-                sums[PULL, i, f] = tile.sums[PULL, i, f] / tile.scale - mass * offset
+                sums[SUM, i, f] = tile.sums[SUM, i, f] / tile.scale - mass * offset
                 sums[MASS, i, f] = mass
 
     def copy_row(self, rows: Array, j: int, out: Array) -> None:
@@ -124,7 +120,7 @@ def _distance_block(tile: Tile, i: int, j: int, gaps: bool, four: bool) -> None:
             e0, e1, e2, e3 = y - v0, y - v1, y - v2, y - v3
         a0, a1, a2, a3 = a0 + d0 * d0, a1 + d1 * d1, a2 + d2 * d2, a3 + d3 * d3
         b0, b1, b2, b3 = b0 + e0 * e0, b1 + e1 * e1, b2 + e2 * e2, b3 + e3 * e3
-    s, t = load(tile.per_row, GAIN, j), load(tile.per_row, GAIN, k)
+    s, t = load(tile.per_row, UPSCALE, j), load(tile.per_row, UPSCALE, k)
     store(table, i, j, a0 * s), store(table, i, k, b0 * t)
     store(table, i1, j, a1 * s), store(table, i1, k, b1 * t)
     if four:  # otherwise the compiler drops their arithmetic too
@@ -141,7 +137,7 @@ def move_centers(centers: Array, sums: Array, cosine: bool) -> None:
             heaviest = max(heaviest, sums[MASS, i, f])
         for f in range(centers.shape[1]):
             if sums[MASS, i, f] > 0:
-                centers[i, f] += sums[PULL, i, f] / max(heaviest, sums[MASS, i, f])
+                centers[i, f] += sums[SUM, i, f] / max(heaviest, sums[MASS, i, f])
         if cosine:
             normalize_center(centers[i])
 

@@ -13,7 +13,7 @@ import numpy as np
 from numba.core import types
 from numba.core.cgutils import unpack_tuple
 from numba.core.imputils import impl_ret_borrowed
-from numba.extending import intrinsic, overload_method, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,21 +44,41 @@ def reducing(function: F) -> F:
     return register_jitable(_nrt=False, fastmath={"reassoc"}, **_OPTIONS)(function)
 
 
+def loop(function: F) -> F:
+    """Like `reducing`, and also compiled when Python calls it."""
+    options = {"fastmath": {"reassoc"}, **_OPTIONS}
+    compiled = numba.njit(nogil=True, **options)(function)
+
+    def call(*args: Any) -> Any:
+        return compiled(*args)
+
+    find = wraps(function)(lambda *args: function)
+    overload(call, jit_options={"_nrt": False, **options}, strict=False)(find)
+    return cast(F, call)
+
+
 def builtin(typer: Callable[..., Any]) -> Callable[..., Any]:
     """A function for compiled code that writes its own instructions."""
     return cast(Callable[..., Any], intrinsic(typer))
 
 
-def expose_method(method: Callable[..., Any], *, allocates: bool = False) -> None:
-    """Let compiled code call the method of this name and signature on any named tuple."""
+def by_class(method: Callable[..., Any], *, allocates: bool = False) -> Callable[..., Any]:
+    """A function that calls its first argument's own method of this name and signature.
+
+    Compiled code cannot call a named tuple's methods, and teaching numba to would hide the fields
+    of the same names in everyone else's named tuples.
+    """
     name = method.__name__
+
+    def call(self: Any, *args: Any) -> Any:
+        return getattr(self, name)(*args)
 
     @wraps(method)
     def find(self: Any, *args: Any) -> Any:
-        return getattr(self.instance_class, name, None)
+        return getattr(self.instance_class, name)
 
-    options: Any = {"jit_options": {"_nrt": allocates, **_OPTIONS}, "strict": False}
-    overload_method(types.BaseNamedTuple, name, **options)(find)
+    overload(call, jit_options={"_nrt": allocates, **_OPTIONS}, strict=False)(find)
+    return call
 
 
 class kernel:
@@ -70,6 +90,7 @@ class kernel:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        self.interpreted = function
         function.__qualname__ += f"_{_SOURCES:x}"
         try:
             self._dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)

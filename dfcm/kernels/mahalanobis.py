@@ -7,32 +7,22 @@ import numpy as np
 from dfcm.arrays import Array
 from dfcm.kernels.jit import helper, leaf
 from dfcm.kernels.simd import filled, if_less, lanes, load, root, store
-from dfcm.kernels.tile import GAIN, GAPS, Tile, add_products, load_rows, new_tile, padded
+from dfcm.kernels.tile import GAPS, UPSCALE, Tile, add_products, load_rows, new_tile, padded
 
 
-class Mahalanobis(NamedTuple):
-    """Clusters at distance `max(0, volume * |whitener @ (x - v)|^2 + offset)`.
+class Ellipsoids(NamedTuple):
+    """The kernel of `models.Mahalanobis`: D = `max(0, volume * |whitener @ (x - v)|^2 + offset)`.
 
     Its sums are, for each cluster, the w u^m-weighted products of `[x - v, 1]` with itself.
     """
 
     centers: Array  # (clusters, features)
     m: float
-    covariances: Array  # (clusters, features, features)
-    scales: Array  # (features,) multiply to standardise; 0 sets a feature aside
-    shrinkage: float  # the share of each covariance that is the pooled variances
-    log_determinant: bool  # the paper's distance, in place of Gustafson and Kessel's
-    floors: Array  # (features,) the least variance in a cluster, for features on a grid
+    noise: float
     whiteners: Array  # lower triangular; zero in the row and column of a feature set aside
     precisions: Array  # whitener.T @ whitener
     volumes: Array
     offsets: Array
-    noise: float = 0.0
-    cosine: bool = False
-
-    def sums_shape(self) -> tuple[int, int, int]:
-        c, p = self.centers.shape
-        return c, p + 1, p + 1
 
     def open(self, rows: Array) -> Tile:
         c, p = self.centers.shape
@@ -57,10 +47,10 @@ class Mahalanobis(NamedTuple):
                         y += load(z, g, j + step) * whitener[f, g]
                     a, b = a + x * x, b + y * y
                 for k, square in (j, a), (j + step, b):
-                    d = square * load(tile.per_row, GAIN, k) * self.volumes[i] + self.offsets[i]
+                    d = square * load(tile.per_row, UPSCALE, k) * self.volumes[i] + self.offsets[i]
                     store(tile.table, i, k, if_less(d, 0.0, 0.0, d))
         for j in range(0, padded(count), step):  # once filled in, a row with gaps counts as one row
-            store(tile.per_row, GAIN, j, if_less(0.0, load(tile.per_row, GAIN, j), 1.0, 0.0))
+            store(tile.per_row, UPSCALE, j, if_less(0.0, load(tile.per_row, UPSCALE, j), 1.0, 0.0))
         return state
 
     def add(self, rows: Array, start: int, count: int, tile: Tile, state: int) -> None:
@@ -103,7 +93,7 @@ def _fill_gaps(tile: Tile, count: int, i: int, precision: Array, adding: bool) -
     p, z = len(precision), tile.spare
     gaps, slope, inverse = np.empty(p, np.intp), np.empty(p), np.empty((p, p))
     for j in range(count):
-        if tile.per_row[GAIN, j] == 0:
+        if tile.per_row[UPSCALE, j] == 0:
             continue
         k = 0
         for f in range(p):

@@ -2,7 +2,7 @@
 
 from dfcm.kernels.jit import leaf
 from dfcm.kernels.simd import filled, if_less, lanes, load, power, store, total
-from dfcm.kernels.tile import COST, GAIN, LABEL, NEAREST, SECOND, WEIGHT, Tile, padded
+from dfcm.kernels.tile import COST, LABEL, NEAREST, SECOND, UPSCALE, WEIGHT, Tile, padded
 
 
 @leaf
@@ -29,8 +29,8 @@ def find_nearest(tile: Tile, count: int, c: int, ranked: bool) -> None:
 
 
 @leaf
-def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool) -> float:
-    """Replace the distances by u, or `for_sums` by w u^m, and return the tile's objective.
+def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool, kept: bool) -> float:
+    """Return the tile's objective and, if `kept`, replace the distances by u or `for_sums` w u^m.
 
     With q = D_min / D and r = q^(1/(m-1)), u = r / sum(r) and r^m = r q. So an entry costs one
     power (none at m = 2), and as q <= 1 nothing overflows. m = 1 gives hard k-means.
@@ -43,7 +43,7 @@ def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool) -
         nearest = load(per_row, NEAREST, j)
         least = if_less(nearest, floor, floor, nearest)
         s = filled(table, 0.0)
-        for i in range(c):
+        for i in range(c if kept or m != 1 else 0):
             d = load(table, i, j)
             if m == 1:
                 r = q = if_less(least, d, 0.0, 1.0)
@@ -57,11 +57,11 @@ def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool) -
         s = if_less(s, 1.0, 1.0, s)
         share = 1.0 / s
         share_m = share * share if m == 2 else share if m == 1 else power(share, m)
-        weight, gain = load(per_row, WEIGHT, j), load(per_row, GAIN, j)
-        cost = if_less(0.0, gain, nearest * s * share_m, 0.0)
+        weight, upscale = load(per_row, WEIGHT, j), load(per_row, UPSCALE, j)
+        cost = if_less(0.0, upscale, nearest * s * share_m, 0.0)
         store(per_row, COST, j, cost)
         objective += weight * cost
-        factor = weight * gain * share_m if for_sums else share
-        for i in range(c):
+        factor = weight * upscale * share_m if for_sums else share
+        for i in range(c if kept else 0):
             store(table, i, j, load(table, i, j) * factor + even)
     return total(objective)  # type: ignore[no-any-return]

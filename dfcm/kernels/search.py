@@ -1,93 +1,126 @@
-"""The search for a good optimum on rows in memory: seeding, plain steps and swaps.
+"""Local search for good centres on rows in memory: k-means++, plain steps and swaps.
 
-These run hundreds of sweeps of a few microseconds each, so they are compiled too. Each changes
-`model.centers` in place, and reaches `sweep` through its address, `at`.
+It is written once, against the three methods of a *space*. A search runs hundreds of sweeps of a
+few microseconds each, so for `KernelSpace` it is compiled whole. For a model in NumPy the same
+lines are interpreted, and only the loops over rows are compiled.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.kernels.draws import uniform
-from dfcm.kernels.euclidean import Euclidean, move_centers, normalize_center
-from dfcm.kernels.jit import call_at, expose_method, helper, kernel, leaf, reducing, with_first
+from dfcm.kernels.euclidean import DenseEuclidean, move_centers, normalize_center
+from dfcm.kernels.jit import by_class, call_at, helper, kernel, leaf, loop, with_first
 from dfcm.kernels.sweep import FIT_NEAREST, FIT_SECOND, MEMBERSHIPS, SQUARES
 
-expose_method(Euclidean.copy_row)
+_TRIAL_STEPS = 10  # a swap that pays shows it within so many steps
+_TRIALS = 3  # centres that one round tries to move
+_MOST_SWAPS = 200  # bounds the time for thousands of clusters
+_MOST_CANDIDATES = 128  # places that one round weighs; bounds its table of rows x candidates
 
-_TRIAL_STEPS = 10
-_FAILURES = 3
-_MOST_SWAPS = 200
+_copy_row = by_class(DenseEuclidean.copy_row)
+
+
+class KernelSpace(NamedTuple):
+    """What the search asks of a model, for the Euclidean kernels. `at` is `sweep`'s address."""
+
+    model: Any
+    at: int
+
+    def step(self, rows: Any, weights: Array, centers: Array) -> float:
+        """Move `centers` one FCM step, and return the objective before it."""
+        c, p = centers.shape
+        sums, nothing = np.empty((2, c, p), np.float64), np.empty((0, 0), np.float64)
+        labels, model = np.empty(0, np.int32), with_first(self.model, centers)
+        objective: float = call_at(
+            self.at, (rows, weights, model, sums, labels, nothing, nothing, np.intp(MEMBERSHIPS))
+        )
+        move_centers(centers, sums, model.cosine)
+        return objective
+
+    def measure(self, rows: Any, weights: Array, centers: Array, labels: Array, out: Array) -> None:
+        """Fill `labels` and the three lines of fits; with no labels, the squared distances."""
+        sums, model = np.empty((0, 0, 0), np.float64), with_first(self.model, centers)
+        fits, table = (out, out[:0]) if len(labels) else (out[:0], out)
+        call_at(self.at, (rows, weights, model, sums, labels, fits, table, np.intp(SQUARES)))
+
+    def place(self, rows: Any, j: int, center: Array, reach: float, out: Array) -> None:
+        """Put `out` a share `reach` of the way from `center` to row j."""
+        _copy(center, out)
+        _copy_row(self.model, rows, j, out)
+        if self.model.cosine:
+            normalize_center(out)
+        for f in range(len(out) if reach < 1 else 0):
+            out[f] = center[f] + reach * (out[f] - center[f])
+        if self.model.cosine:
+            normalize_center(out)
+
+
+_step = by_class(KernelSpace.step, allocates=True)
+_measure = by_class(KernelSpace.measure, allocates=True)
+_place = by_class(KernelSpace.place)
 
 
 @kernel
 def search(
     rows: Any,
     weights: Array,
-    model: Any,
-    at: int,
+    space: Any,
+    centers: Array,
     seeding: bool,
     steps: int,
     tol: float,
     rounds: int,
-    fixed: Array,
     seed: int,
 ) -> float:
-    """Run the stages asked for, and return the objective before the last step."""
+    """Improve `centers` in place, and return the objective before the last step.
+
+    It seeds them if asked, takes steps, and then swaps until `rounds` rounds in a row have failed.
+    """
     if seeding:
-        _seed(rows, weights, model, at, seed)
-    objective = _settle(rows, weights, model, at, steps, tol, math.inf)
+        _seed(rows, weights, space, centers, seed)
+    objective = _descend(rows, weights, space, centers, steps, tol, math.inf)
     failed = 0
-    for attempt in range(min(2 * len(model.centers), _MOST_SWAPS) + 4 * rounds):
+    for attempt in range(min(2 * len(centers), _MOST_SWAPS) + 4 * rounds):
         if failed >= rounds:
             break
         before = objective
-        objective = _swap(
-            rows, weights, model, at, objective, fixed, failed > 0, seed + attempt + 1
-        )
+        objective = _swap(rows, weights, space, centers, before, failed > 0, seed + attempt + 1)
         failed = 0 if objective < before else failed + 1
     return objective
 
 
 @helper
-def _seed(rows: Any, weights: Array, model: Any, at: int, seed: int) -> None:
+def _seed(rows: Any, weights: Array, space: Any, centers: Array, seed: int) -> None:
     """Greedy k-means++. The centres come in holding the values to use at gaps."""
-    centers, n = model.centers, len(weights)
-    k = 2 + int(math.log(len(centers)))
-    trial = with_first(model, np.empty((k, centers.shape[1]), np.float64))
-    table, lines = np.empty((k, n), np.float64), np.empty((2, n), np.float64)
-    nearest, odds, picks = lines[0], lines[1], np.empty(k, np.int32)
+    n, k = len(weights), 2 + int(math.log(len(centers)))
+    candidates, table = np.empty((k, centers.shape[1]), np.float64), np.empty((k, n), np.float64)
+    nearest, odds, picks = np.empty(n, np.float64), np.empty(n, np.float64), np.empty(k, np.int32)
     for j in range(n):
-        nearest[j] = model.noise if model.noise > 0 else math.inf
+        nearest[j] = space.model.noise if space.model.noise > 0 else math.inf
         odds[j] = weights[j]
     for i in range(len(centers)):
         _draw(odds, picks, seed, i * k)
         for t in range(k):
-            _place(rows, picks[t], model, centers[i], 1.0, trial.centers[t])
-        _measure(rows, weights, trial, at, table)
+            _place(space, rows, picks[t], centers[i], 1.0, candidates[t])
+        _measure(space, rows, weights, candidates, picks[:0], table)
         best = _best_candidate(weights, nearest, table, picks, -1)
-        _copy(trial.centers[best], centers[i])
-        for j in range(n):
-            nearest[j] = min(nearest[j], table[best, j])
-            odds[j] = weights[j] * nearest[j]
+        _copy(candidates[best], centers[i])
+        _admit(weights, table[best], nearest, odds)
 
 
 @helper
-def _settle(
-    rows: Any, weights: Array, model: Any, at: int, steps: int, tol: float, target: float
+def _descend(
+    rows: Any, weights: Array, space: Any, centers: Array, steps: int, tol: float, target: float
 ) -> float:
     """Take FCM steps while the objective falls by `tol`, and fast enough to reach `target`."""
-    c, p = model.centers.shape
-    sums = np.empty((2, c, p), np.float64)
-    no_labels, nothing = np.empty(0, np.int32), np.empty((0, 0), np.float64)
     objective = math.inf
     for step in range(steps):
         before = objective
-        outputs = sums, no_labels, nothing, nothing, np.intp(MEMBERSHIPS)
-        objective = call_at(at, (rows, weights, model) + outputs)  # noqa: RUF005
-        move_centers(model.centers, sums, model.cosine)
+        objective = _step(space, rows, weights, centers)
         fall = before - objective
         if not fall > tol * objective or objective - fall * (steps - step) / 2 > target:
             break
@@ -98,94 +131,102 @@ def _settle(
 def _swap(
     rows: Any,
     weights: Array,
-    model: Any,
-    at: int,
+    space: Any,
+    centers: Array,
     objective: float,
-    fixed: Array,
     blindly: bool,
     seed: int,
 ) -> float:
     """Try to move a centre that is little missed to where rows fit worst, or `blindly` anywhere."""
-    centers, n = model.centers, len(weights)
-    c, p = centers.shape
+    n, (c, p) = len(weights), centers.shape
     labels, fits = np.empty(n, np.int32), np.empty((3, n), np.float64)
-    k = min(c + 4, 128)
-    table = np.empty((k, n), np.float64)
-    outputs = np.empty((0, 0, 0), np.float64), labels, fits, table[:0], np.intp(MEMBERSHIPS)
-    call_at(at, (rows, weights, model) + outputs)  # noqa: RUF005
+    _measure(space, rows, weights, centers, labels, fits)
     nearest, second, work = fits[FIT_NEAREST], fits[FIT_SECOND], fits[0]
-
-    missed, typical, total = np.empty(c, np.float64), 0.0, 0.0
-    for i in range(c):
-        missed[i] = math.inf if fixed[i] else uniform(seed, k + i) * blindly
-    for j in range(n):
-        typical += weights[j] * nearest[j]
-        total += weights[j]
-        if labels[j] >= 0 and not blindly:
-            missed[labels[j]] += weights[j] * (second[j] - nearest[j])
-    typical /= total
+    missed = np.empty(c, np.float64)
+    typical = _weigh(weights, labels, nearest, second, blindly, seed, missed, work)
     if c == 1 or not typical > 0:
         return objective
 
     # With many features most of a row's distance is its own noise, and a centre put on it would
     # win no other row. So a candidate goes only as far toward it as its distance is unusual.
-    for j in range(n):
-        work[j] = weights[j] * (1.0 if blindly else max(nearest[j] - typical, 1e-3 * nearest[j]))
-    picks = np.empty(k, np.int32)
-    _draw(work, picks, seed, 0)
-    candidates = with_first(model, np.empty((k, p), np.float64))
+    k = min(c + 4, _MOST_CANDIDATES)
+    picks, owners = np.empty(k, np.int32), np.empty(k, np.int32)
+    candidates, table = np.empty((k, p), np.float64), np.empty((k, n), np.float64)
+    _draw(work, picks, seed, c)
     for t in range(k):
         j = picks[t]
-        picks[t] = labels[j]
-        reach = max(0.1, 1 - 0.8 * typical / nearest[j]) if labels[j] >= 0 else 1.0
-        reach = 0.5 if blindly else reach
-        _place(rows, j, model, centers[labels[j]], reach, candidates.centers[t])
-    _measure(rows, weights, candidates, at, table)
+        owners[t] = labels[j]
+        reach = max(0.1, 1 - 0.8 * typical / max(nearest[j], 0.1 * typical))
+        reach = 0.5 if blindly else reach if labels[j] >= 0 else 1.0
+        _place(space, rows, j, centers[labels[j]], reach, candidates[t])
+    _measure(space, rows, weights, candidates, picks[:0], table)
 
-    margin = min(1e-3, 0.05 / c)
-    trial = with_first(model, np.empty((c, p), np.float64))
-    for attempt in range(_FAILURES):
+    margin = min(1e-3, 0.05 / c)  # the least gain that is a new optimum, and not more steps
+    trial = np.empty((c, p), np.float64)
+    for attempt in range(min(_TRIALS, c)):
         moved = 0
         for i in range(c):
             moved = i if missed[i] < missed[moved] else moved
-            _copy(centers[i], trial.centers[i])
-        if missed[moved] == math.inf:
-            break
+            _copy(centers[i], trial[i])
         missed[moved] = math.inf
-        for j in range(n):
-            work[j] = second[j] if labels[j] == moved else nearest[j]
-        best = _best_candidate(weights, work, table, picks, moved)
-        best = int(k * uniform(seed, k + c + attempt)) if blindly else best
-        _copy(candidates.centers[best], trial.centers[moved])
+        _remove(moved, labels, nearest, second, work)
+        best = _best_candidate(weights, work, table, owners, moved)
+        best = (seed + attempt * k // _TRIALS) % k if blindly else best
+        _copy(candidates[best], trial[moved])
         target = objective * (1 - margin)
-        reached = _settle(rows, weights, trial, at, _TRIAL_STEPS, margin / 4, target)
+        reached = _descend(rows, weights, space, trial, _TRIAL_STEPS, margin / 4, target)
         if reached < target:
             for i in range(c):
-                _copy(trial.centers[i], centers[i])
+                _copy(trial[i], centers[i])
             return reached
     return objective
 
 
-@helper
-def _measure(rows: Any, weights: Array, model: Any, at: int, table: Array) -> None:
-    outputs = np.empty((0, 0, 0), np.float64), np.empty(0, np.int32), table[:0], table
-    call_at(at, (rows, weights, model) + outputs + (np.intp(SQUARES),))  # noqa: RUF005
+@loop
+def _weigh(
+    weights: Array,
+    labels: Array,
+    nearest: Array,
+    second: Array,
+    blindly: bool,
+    seed: int,
+    missed: Array,
+    odds: Array,
+) -> float:
+    """Find how much each centre would be `missed`, and each row's `odds` of drawing a candidate.
+
+    Returns the rows' mean squared distance.
+    """
+    for i in range(len(missed)):
+        missed[i] = uniform(seed, i) * blindly
+    typical, total = 0.0, 0.0
+    for j in range(len(weights)):
+        typical += weights[j] * nearest[j]
+        total += weights[j]
+        if labels[j] >= 0 and not blindly:
+            missed[labels[j]] += weights[j] * (second[j] - nearest[j])
+    typical /= total
+    for j in range(len(weights)):
+        odds[j] = weights[j] * (1.0 if blindly else max(nearest[j] - typical, 1e-3 * nearest[j]))
+    return typical
 
 
-@leaf
-def _place(rows: Any, j: int, model: Any, center: Array, reach: float, out: Array) -> None:
-    """Put `out` a share `reach` of the way from `center` to row j."""
-    _copy(center, out)
-    model.copy_row(rows, j, out)
-    if model.cosine:
-        normalize_center(out)
-    for f in range(len(out) if reach < 1 else 0):
-        out[f] = center[f] + reach * (out[f] - center[f])
-    if model.cosine:
-        normalize_center(out)
+@loop
+def _admit(weights: Array, squares: Array, nearest: Array, odds: Array) -> None:
+    """Bring `nearest` and k-means++'s `odds` up to date with a new centre."""
+    for j in range(len(weights)):
+        nearest[j] = min(nearest[j], squares[j])
+        odds[j] = weights[j] * nearest[j]
 
 
-@reducing
+@loop
+def _remove(i: int, labels: Array, nearest: Array, second: Array, out: Array) -> None:
+    """Each row's squared distance if centre i were gone."""
+    for j in range(len(labels)):
+        out[j] = second[j] if labels[j] == i else nearest[j]
+
+
+@loop
 def _best_candidate(
     weights: Array, nearest: Array, table: Array, owners: Array, barred: int
 ) -> int:
@@ -200,12 +241,12 @@ def _best_candidate(
     return best
 
 
-@leaf
+@loop
 def _draw(odds: Array, picks: Array, seed: int, first: int) -> None:
     """Pick rows in proportion to `odds`, one from each equal stretch of their running sum."""
     total = 0.0
-    for value in odds:
-        total += value
+    for j in range(len(odds)):
+        total += odds[j]
     j, reached = 0, odds[0]
     for t in range(len(picks)):
         goal = (t + uniform(seed, first + t)) / len(picks) * total

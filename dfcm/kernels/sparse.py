@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dfcm.arrays import Array
-from dfcm.kernels.euclidean import COSINE_RADIUS, MASS, PULL
-from dfcm.kernels.tile import COMPLETE, GAIN, INFINITE, Tile, new_tile, padded
+from dfcm.kernels.euclidean import COSINE_RADIUS, MASS, SUM
+from dfcm.kernels.tile import COMPLETE, INFINITE, UPSCALE, Tile, new_tile, padded
 
 _LACKING = MASS  # until the sums close, this plane holds the mass of the rows with a stored NaN
 
@@ -20,7 +20,7 @@ class Csr(NamedTuple):
 
 
 class SparseEuclidean(NamedTuple):
-    """`Euclidean` for `Csr` rows. Its tile keeps centres and sums as features x clusters."""
+    """`DenseEuclidean` for `Csr` rows. Its tile keeps centres and sums as features x clusters."""
 
     centers: Array
     m: float
@@ -54,9 +54,11 @@ class SparseEuclidean(NamedTuple):
                 square += 0.0 if math.isnan(x) else x * x
             if math.isinf(square):
                 return INFINITE
-            gain = p / seen if seen > 0 and (square > 0 or not self.cosine) else 0.0
-            stretch = tile.scale / math.sqrt(square * gain) if self.cosine and gain > 0 else 1.0
-            tile.per_row[GAIN, j], tile.spare[0, j] = gain, stretch
+            upscale = p / seen if seen > 0 and (square > 0 or not self.cosine) else 0.0
+            stretch = (
+                tile.scale / math.sqrt(square * upscale) if self.cosine and upscale > 0 else 1.0
+            )
+            tile.per_row[UPSCALE, j], tile.spare[0, j] = upscale, stretch
             for i in range(c):
                 distance[i] = tile.origin[i] + square * stretch**2
             for k in range(first, last):
@@ -68,7 +70,7 @@ class SparseEuclidean(NamedTuple):
                     for i in range(c):
                         distance[i] -= 2 * x * center[i]
             for i in range(c):
-                tile.table[i, j] = max(distance[i], 0.0) * gain
+                tile.table[i, j] = max(distance[i], 0.0) * upscale
         return COMPLETE
 
     def add(self, rows: Csr, start: int, count: int, tile: Tile, state: int) -> None:
@@ -77,10 +79,10 @@ class SparseEuclidean(NamedTuple):
         for j in range(count):
             for i in range(c):
                 share[i] = tile.table[i, j]
-                tile.sums[PULL, p, i] += share[i]
+                tile.sums[SUM, p, i] += share[i]
             for k in range(rows.indptr[start + j], rows.indptr[start + j + 1]):
                 x = rows.data[k] * tile.spare[0, j]
-                plane, x = (_LACKING, 1.0) if math.isnan(x) else (PULL, x)
+                plane, x = (_LACKING, 1.0) if math.isnan(x) else (SUM, x)
                 line = tile.sums[plane, rows.indices[k]]
                 for i in range(c):
                     line[i] += x * share[i]
@@ -89,8 +91,8 @@ class SparseEuclidean(NamedTuple):
         c, p = self.centers.shape
         for f in range(p):
             for i in range(c):
-                mass = tile.sums[PULL, p, i] - tile.sums[_LACKING, f, i]
-                sums[PULL, i, f] = tile.sums[PULL, f, i] / tile.scale - mass * self.centers[i, f]
+                mass = tile.sums[SUM, p, i] - tile.sums[_LACKING, f, i]
+                sums[SUM, i, f] = tile.sums[SUM, f, i] / tile.scale - mass * self.centers[i, f]
                 sums[MASS, i, f] = mass
 
     def copy_row(self, rows: Csr, j: int, out: Array) -> None:

@@ -1,33 +1,38 @@
 """The pass over a block of rows: distances, memberships and sums, a tile at a time.
 
-A model is a named tuple with `centers`, `m`, `noise` and five methods that make up its distance:
-`open` a tile, `measure` rows into it, `add` them to the sums, `close` the sums, and its `unit`.
+A model's kernel is a named tuple with `centers`, `m`, `noise` and five methods: `open` a tile,
+`measure` rows into it, `add` them to the sums, `close` the sums, and give the tile's `unit`.
 """
 
 import math
 from typing import Any
 
+import numpy as np
+
 from dfcm.arrays import Array
-from dfcm.kernels.euclidean import Euclidean
-from dfcm.kernels.jit import expose_method, kernel, leaf
+from dfcm.kernels.euclidean import DenseEuclidean
+from dfcm.kernels.jit import by_class, kernel, leaf
 from dfcm.kernels.memberships import find_memberships, find_nearest
 from dfcm.kernels.simd import lanes, load, root, store
 from dfcm.kernels.tile import (
     COST,
-    GAIN,
     INFINITE,
     LABEL,
     LENGTH,
     NEAREST,
     SECOND,
+    UPSCALE,
     WEIGHT,
     Tile,
+    new_tile,
     padded,
 )
 
-expose_method(Euclidean.open, allocates=True)
-for _method in Euclidean.measure, Euclidean.add, Euclidean.close, Euclidean.unit:
-    expose_method(_method)
+_open = by_class(DenseEuclidean.open, allocates=True)
+_unit = by_class(DenseEuclidean.unit)
+_measure = by_class(DenseEuclidean.measure)
+_add = by_class(DenseEuclidean.add)
+_close = by_class(DenseEuclidean.close)
 
 # What a sweep leaves in its table.
 MEMBERSHIPS, DISTANCES, SQUARES = range(3)
@@ -52,8 +57,8 @@ def sweep(
     `weights` is empty for all ones. `table` is rows x clusters, or clusters x rows for SQUARES;
     its MEMBERSHIPS exclude `sums`. Distances in `fits` are squared.
     """
-    tile = model.open(rows)
-    unit = model.unit(tile)
+    tile = _open(model, rows)
+    unit = _unit(model, tile)
     c = len(model.centers)
     with_noise = c + (model.noise > 0)
     objective = 0.0
@@ -61,7 +66,7 @@ def sweep(
         _clear(tile.sums)
     for start in range(0, rows.shape[0], LENGTH):
         count = min(LENGTH, rows.shape[0] - start)
-        state = model.measure(rows, start, count, tile)
+        state = _measure(model, rows, start, count, tile)
         if state == INFINITE:
             return math.nan
         if len(table) and content != MEMBERSHIPS:
@@ -69,15 +74,32 @@ def sweep(
             continue
         _load_weights(tile, start, count, weights, c, model.noise / unit / unit)
         find_nearest(tile, count, with_noise, len(labels) > 0)
-        objective += find_memberships(tile, count, with_noise, model.m, len(sums) > 0)
+        kept = len(sums) + len(table) > 0
+        objective += find_memberships(tile, count, with_noise, model.m, len(sums) > 0, kept)
         _write_rows(tile, start, count, c, unit * unit, labels, fits)
         if len(sums):
-            model.add(rows, start, count, tile, state)
+            _add(model, rows, start, count, tile, state)
         elif len(table):
             _write_table(tile, start, count, c, unit, table, content)
     if len(sums):
-        model.close(tile, sums)
+        _close(model, tile, sums)
     return objective * unit * unit  # type: ignore[no-any-return]
+
+
+@kernel
+def fill_memberships(squares: Array, m: float, out: Array) -> None:
+    """FCM's memberships for squared distances that a model has measured by itself."""
+    n, c = squares.shape
+    tile = new_tile(out, out[0], 1.0, 0, c, np.empty((0, 0, 0), np.float64))
+    for start in range(0, n, LENGTH):
+        count = min(LENGTH, n - start)
+        for j in range(padded(count)):
+            tile.per_row[WEIGHT, j] = tile.per_row[UPSCALE, j] = 1.0
+            for i in range(c):
+                tile.table[i, j] = squares[start + min(j, count - 1), i]
+        find_nearest(tile, count, c, False)
+        find_memberships(tile, count, c, m, False, True)
+        _write_table(tile, start, count, c, 1.0, out, MEMBERSHIPS)
 
 
 @kernel
@@ -116,7 +138,7 @@ def _write_rows(
     per_row, part = tile.per_row, labels[start : start + count]
     for j in range(len(part)):
         label = per_row[LABEL, j]
-        part[j] = label if (label < c) & (per_row[GAIN, j] > 0) else -1.0
+        part[j] = label if (label < c) & (per_row[UPSCALE, j] > 0) else -1.0
     for k in range(len(fits)):
         source, target = per_row[(COST, NEAREST, SECOND)[k]], fits[k, start : start + count]
         for j in range(count):
@@ -139,6 +161,6 @@ def _write_table(
             for j in range(0, count, lanes(table)):
                 store(table, i, j, root(load(table, i, j)) * unit)
     for j in range(count):
-        usable, target = tile.per_row[GAIN, j] > 0, out[start + j]
+        usable, target = tile.per_row[UPSCALE, j] > 0, out[start + j]
         for i in range(c):
             target[i] = table[i, j] if usable else math.nan

@@ -20,8 +20,9 @@ from dfcm.kernels.simd import (
     total,
 )
 
-# What `Tile.per_row` holds. GAIN is features / observed features, or 0 for a row with none.
-WEIGHT, GAIN, LABEL, NEAREST, SECOND, COST = range(6)
+# What `Tile.per_row` holds. UPSCALE is the factor of a partial distance: features / observed
+# features, or 0 for a row with none.
+WEIGHT, UPSCALE, LABEL, NEAREST, SECOND, COST = range(6)
 
 # What a tile's rows turned out to be.
 COMPLETE, GAPS, INFINITE = range(3)
@@ -95,7 +96,7 @@ def load_rows(rows: Array, start: int, count: int, tile: Tile) -> int:
                 values[f, j] = (rows[start + j, f] - origin[f]) * scale
             poison += load(values, f, whole) * 0.0
     for j in range(0, padded(count), step):
-        store(tile.per_row, GAIN, j, 1.0)
+        store(tile.per_row, UPSCALE, j, 1.0)
     return _mark_gaps(tile, count) if math.isnan(total(poison)) else COMPLETE
 
 
@@ -112,7 +113,7 @@ def _mark_gaps(tile: Tile, count: int) -> int:
             store(values, f, j, x)
             seen += there
             poison += x * 0.0
-        store(tile.per_row, GAIN, j, if_less(0.0, seen, p / seen, 0.0))
+        store(tile.per_row, UPSCALE, j, if_less(0.0, seen, p / seen, 0.0))
     return INFINITE if math.isnan(total(poison)) else GAPS
 
 
@@ -131,9 +132,9 @@ def normalize_rows(tile: Tile, count: int) -> None:
         for f in range(p):
             x = load(values, f, j) * shrink
             square += x * x
-        gain = if_less(0.0, largest, load(tile.per_row, GAIN, j), 0.0)
-        factor = if_less(0.0, largest, shrink * tile.scale / root(square * gain), 0.0)
-        store(tile.per_row, GAIN, j, gain)
+        upscale = if_less(0.0, largest, load(tile.per_row, UPSCALE, j), 0.0)
+        factor = if_less(0.0, largest, shrink * tile.scale / root(square * upscale), 0.0)
+        store(tile.per_row, UPSCALE, j, upscale)
         for f in range(p):
             store(values, f, j, load(values, f, j) * factor)
 

@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.ticker import AsinhLocator, PercentFormatter
 
 from dfcm.arrays import Array
-from dfcm.plot.evidence import Evidence
+from dfcm.plot.sampled import Sampled
 from dfcm.plot.style import (
     ACCENT,
     FAINT,
@@ -60,7 +60,7 @@ def projection(model: FuzzyClusterer, X: Any) -> Figure:
     Two features are drawn as they are, and more by their principal components. One feature gives
     a histogram, over the curves of its memberships.
     """
-    seen = Evidence.of(model, X)
+    seen = Sampled.of(model, X)
     if model.n_features_in_ == 1:
         return _histogram(seen)
     fig, (ax,) = panels(FULL, 5)
@@ -83,7 +83,7 @@ def projection(model: FuzzyClusterer, X: Any) -> Figure:
     return fig
 
 
-def _histogram(seen: Evidence) -> Figure:
+def _histogram(seen: Sampled) -> Figure:
     fig, (upper, lower) = panels(FULL, 2.4, 2, columns=1)
     lower.sharex(upper)
     if seen.preprocessing.log:
@@ -121,7 +121,7 @@ def _logarithmic(ax: Axes, which: str) -> None:
     ax.minorticks_off()
 
 
-def _faded(seen: Evidence) -> Array:
+def _faded(seen: Sampled) -> Array:
     """Full colour at a membership of 1, and grey at an even share."""
     c = len(seen.centers)
     strength = np.clip((c * seen.top - 1) / (c - 1), 0, 1) if c > 1 else seen.top
@@ -140,7 +140,7 @@ def _mark_centers(ax: Axes, centers: Array) -> None:
 
 def profiles(model: FuzzyClusterer, X: Any) -> Figure:
     """Each centre across the features, over some of its rows. If too many, a heat map."""
-    seen = Evidence.of(model, X)
+    seen = Sampled.of(model, X)
     rows, centers = seen.profiles
     (c, p), units = centers.shape, seen.own_units or "standard deviations\nfrom the mean"
     if needs_heat_map(seen):
@@ -177,7 +177,7 @@ def profiles(model: FuzzyClusterer, X: Any) -> Figure:
     return fig
 
 
-def needs_heat_map(seen: Evidence) -> bool:
+def needs_heat_map(seen: Sampled) -> bool:
     return len(seen.centers) > _MOST_PANELS or not 1 < len(seen.names) <= 80
 
 
@@ -189,7 +189,7 @@ def _name_features(ax: Axes, names: list[str], most: int) -> None:
 
 def ambiguity(model: FuzzyClusterer, X: Any) -> Figure:
     """A histogram of each row's top membership."""
-    top = Evidence.of(model, X).top
+    top = Sampled.of(model, X).top
     counts, edges = np.histogram(top.clip(0, 1), 25, (0, 1))
     fig, (ax,) = panels(HALF, 2.5)
     ax.stairs(counts / len(top), edges, fill=True, color=ACCENT)
@@ -202,9 +202,9 @@ def ambiguity(model: FuzzyClusterer, X: Any) -> Figure:
 
 def shuffled(model: FuzzyClusterer, X: Any) -> Figure:
     """The variance that so many hard clusters explain, beside the same with columns shuffled."""
-    explained = Evidence.of(model, X).explained
+    real, chance, _ = Sampled.of(model, X).shuffle
     fig, (ax,) = panels(HALF, 2.5)
-    bars = ax.barh(["shuffled", "the data"], explained[::-1], 0.55, color=[FAINT, ACCENT])
+    bars = ax.barh(["shuffled", "the data"], [chance, real], 0.55, color=[FAINT, ACCENT])
     ax.bar_label(bars, fmt=percent, color=INK, size=9, padding=3)
     ax.set(xlim=(0, 1.1), ylim=(-0.6, 1.6), xticks=[0, 0.5, 1])
     ax.xaxis.set_major_formatter(PercentFormatter(1))

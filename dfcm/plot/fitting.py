@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dfcm import metrics
-from dfcm.algorithms.matching import Matching
 from dfcm.arrays import Array
 from dfcm.plot.style import (
     ACCENT,
@@ -22,6 +21,7 @@ from dfcm.plot.style import (
     panels,
     whole_numbers,
 )
+from dfcm.start.matching import Matching
 
 if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer

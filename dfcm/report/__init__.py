@@ -16,9 +16,10 @@ from matplotlib.colors import to_hex
 import dfcm
 from dfcm import metrics, plot
 from dfcm.arrays import Array
+from dfcm.findings import Terms
 from dfcm.plot.clusters import needs_heat_map
-from dfcm.plot.evidence import Evidence
 from dfcm.plot.fitting import index_title
+from dfcm.plot.sampled import Sampled
 from dfcm.plot.style import Figure, percent
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def render(
     warnings: Sequence[str] = (),
     image: Array | None = None,
     original: Array | None = None,
+    findings: Sequence[str] | None = None,
 ) -> str:
     """The report as HTML.
 
@@ -54,8 +56,13 @@ def render(
         Shown before the model's own.
     image, original : array, optional
         The labels of an image or volume, and its picture, as in `dfcm.plot.segmentation`.
+    findings : sequence of str, optional
+        The model's `findings_` in your own words. By default they name columns as the report does.
     """
-    seen = Evidence(model, sample)
+    if findings is None:
+        terms = Terms(getattr(model, "feature_names_in_", None))
+        findings = [finding.sentence(terms) for finding in model.findings_]
+    seen = Sampled(model, sample)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -73,7 +80,7 @@ def render(
             title=title,
             n_rows=n_rows,
             notes=notes,
-            warnings=list(dict.fromkeys([*warnings, *model.warnings_])),
+            warnings=list(dict.fromkeys([*warnings, *findings])),
             image=image,
             original=original,
             model=model,
@@ -88,7 +95,7 @@ def render(
         )
 
 
-def _clusters(seen: Evidence) -> list[dict[str, Any]]:
+def _clusters(seen: Sampled) -> list[dict[str, Any]]:
     """The lines of the table of centres."""
     sizes, levels = seen.model.cluster_sizes_, seen.profiles[1]
     reach = max(abs(levels).max(), 1e-9 if seen.own_units else 2)  # slight differences stay pale

@@ -1,4 +1,4 @@
-"""Leaping ahead of FCM's steps by L-BFGS.
+"""Quasi-Newton steps (L-BFGS) in place of FCM's plain ones.
 
 A plain step is minus the objective's gradient divided by twice each cluster's mass, so every pass
 yields a gradient for free. Anderson mixing needs a third more passes, as it is drawn to saddles.
@@ -8,7 +8,7 @@ import numpy as np
 
 from dfcm.arrays import Array
 
-_MEMORY = 8
+_MEMORY = 8  # pairs of moves and gradients that shape the step
 _MOST_VALUES = 2**22  # shortens the memory where centres are huge, as for text
 
 
@@ -19,16 +19,16 @@ class Accelerator:
         self._pairs: list[
             tuple[Array, Array, float]
         ] = []  # a move, its change of gradient, their dot
-        self._reach = 50.0  # the longest leap to trust, in plain steps
+        self._reach = 50.0  # the longest step to trust, in plain steps
         self._length = self._stride = 1.0
 
     def retreat(self) -> None:
-        """The last leap raised the objective."""
+        """The last proposal raised the objective."""
         self._reach, self._stride = max(2.0, self._length / 4), 1.0
 
-    def leap(self, centers: Array, stepped: Array, mass: Array) -> Array | None:
+    def propose(self, centers: Array, stepped: Array, mass: Array) -> Array | None:
         """Where to look in place of `stepped`; None until there is a history."""
-        plain, mass = (stepped - centers).ravel(), np.where(mass > 0, mass, 1.0)
+        plain, mass = (stepped - centers).ravel(), np.where(mass > 0, mass, 1.0).ravel()
         point, gradient = centers.ravel(), -mass * plain
         last, self._last = self._last, (point, gradient)
         if last is None or not (plain_square := _dot(plain, plain)) > 0:
@@ -40,12 +40,12 @@ class Accelerator:
             self._stride = 1.0
         else:  # the objective curves downward, as it does beside a saddle
             self._stride *= 2
-        leap = self._stride * self._newton_step(gradient, mass)
-        self._length = (_dot(leap, leap) / plain_square) ** 0.5
+        jump = self._stride * self._newton_step(gradient, mass)
+        self._length = (_dot(jump, jump) / plain_square) ** 0.5
         if self._length > self._reach:
-            leap *= self._reach / self._length
+            jump *= self._reach / self._length
             self._length, self._reach = self._reach, 2 * self._reach
-        return centers + leap.reshape(centers.shape) if np.isfinite(self._length) else None
+        return centers + jump.reshape(centers.shape) if np.isfinite(self._length) else None
 
     def _newton_step(self, gradient: Array, mass: Array) -> Array:
         """The two-loop recursion, starting from the plain step's own scaling."""

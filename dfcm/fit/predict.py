@@ -10,7 +10,7 @@ from dfcm.arrays import Array, Matrix
 from dfcm.engine import Block, MemoryRows, Rows, is_lazy
 from dfcm.engine.rows import View
 from dfcm.kernels import blocks
-from dfcm.kernels.blocks import Model
+from dfcm.models import Model
 
 Output = Literal["cluster", "membership", "distance"]
 Transform = Callable[[Matrix], Matrix] | None
@@ -38,12 +38,10 @@ def evaluate(
 
     def fill(piece: Block) -> None:
         out = {name: array[piece.start : piece.stop] for name, array in arrays.items()}
-        if "distance" not in out:
-            blocks.assign(piece.values, None, model, out.get("cluster"), out.get("membership"))
-            return
-        blocks.distances(piece.values, model, out["distance"])
-        if model.cosine:  # 1 - cos is the square of the kernel's distance
-            np.square(out["distance"], out=out["distance"])
+        if "distance" in out:
+            model.distances(piece.values, out["distance"])
+        else:
+            model.assign(piece.values, None, out.get("cluster"), out.get("membership"))
 
     View(transform=transform).sum(fill, Block(X), threaded)
     return list(arrays.values())
@@ -69,6 +67,6 @@ def _tally_piece(model: Model, labels: Array | None, piece: Block) -> Array:
         else labels[piece.start : piece.stop]
     )
     totals = np.empty(1 + len(model.centers))
-    totals[0] = blocks.assign(piece.values, piece.weights, model, part)
+    totals[0] = model.assign(piece.values, piece.weights, part)
     totals[1:] = blocks.sizes(part, piece.weights, len(model.centers))
     return totals

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfcm.algorithms.refine import piece_sums, placed, step
 from dfcm.arrays import Array
 from dfcm.engine import Block, Rows
 from dfcm.engine.block import is_sparse
 from dfcm.engine.sample import Sample
-from dfcm.kernels.blocks import Model
+from dfcm.fit.refine import piece_totals
+from dfcm.models import Model
 
-_ATTRACTION = 2.0
-_THRESHOLD, _PATIENCE = 1e-3, 10
+_ATTRACTION = 2.0  # the usual constant of particle swarms: on average a particle reaches its guide
+_THRESHOLD, _PATIENCE = (
+    1e-3,
+    10,
+)  # the search ends when so many iterations gain less than this share
 
 
 class Variant(NamedTuple):
@@ -26,7 +29,7 @@ class Variant(NamedTuple):
 VARIANTS = {"basic": Variant(500, False, False, False), "improved": Variant(100, True, True, True)}
 
 
-class Flight(NamedTuple):
+class Result(NamedTuple):
     best: Model
     objectives: list[float]  # the swarm's best after each iteration
     converged: bool
@@ -47,16 +50,17 @@ def paper_start(
     return rng.uniform(low, high, (n, c, len(box[0])))
 
 
-def fly(
-    rows: Rows,
+def search(
     like: Model,
     positions: Array,
     variant: Variant,
     box: tuple[Array, Array],
-    rng: np.random.Generator,
-) -> Flight:
+    seed: int,
+    rows: Rows,
+) -> Result:
     """Search from `positions` (particles x clusters x features) until the best stops improving."""
-    n, last = len(positions), variant.iterations
+    n, last, rng = len(positions), variant.iterations, np.random.default_rng(seed)
+    positions = positions.copy()
     limit = speed_limit(variant, box)
     velocities = np.zeros_like(positions)
     own_best, own_fitness = positions.copy(), np.full(n, np.inf)
@@ -78,14 +82,15 @@ def fly(
         for guide in guides:
             velocities += _ATTRACTION * rng.random(positions.shape) * (guide - positions)
         positions += np.clip(velocities, -limit, limit, out=velocities)
-    return Flight(placed(like, own_best[own_fitness.argmin()]), history, stalled)
+    return Result(like.with_centers(own_best[own_fitness.argmin()]), history, stalled)
 
 
 def score(rows: Rows, like: Model, positions: Array) -> tuple[Array, Array]:
     """One pass gives each particle's fitness, and its centres one FCM step on."""
-    models = [placed(like, position) for position in positions]
-    fitness, stepped = zip(*map(step, models, rows.sum(partial(_swarm_sums, models))), strict=True)
-    return np.array(fitness), np.array([model.centers for model in stepped])
+    models = [like.with_centers(position) for position in positions]
+    totals = rows.sum(partial(_swarm_totals, models))
+    stepped = [model.updated(own.sums).centers for model, own in zip(models, totals, strict=True)]
+    return np.array([own.objective for own in totals]), np.array(stepped)
 
 
 def speed_limit(variant: Variant, box: tuple[Array, Array]) -> Array | float:
@@ -108,5 +113,5 @@ def ring_best(fitness: Array, radius: int) -> Array:
     return neighbors[each, fitness[neighbors].argmin(axis=1)]  # type: ignore[no-any-return]
 
 
-def _swarm_sums(models: list[Model], piece: Block) -> Array:
-    return np.array([piece_sums(model, piece) for model in models])
+def _swarm_totals(models: list[Model], piece: Block) -> Array:
+    return np.array([piece_totals(model, piece) for model in models], object)  # adds up by particle

@@ -1,16 +1,16 @@
 """Matching the subsets' clusters: the distance, local and global matrices, and the weighted means.
 
-This is the scheduler's part, so it imports no kernels.
+This is the scheduler's part.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from dfcm.arrays import Array
+from dfcm.selection.comparison import Solution, best
 
 Pair = tuple[int, int]
 
@@ -25,7 +25,9 @@ class Matching:
         The size-weighted mean of each group of matched centres.
     subset_centers : ndarray of shape (M, c, n_features)
     subset_sizes : ndarray of shape (M, c)
-        The weight of the rows in each subset's clusters.
+        The weight of the rows in each subset's clusters, in proportion to all rows.
+    hub : int or None
+        The subset with the best solution, through which the others are joined.
     distance_matrices : dict of (a, b) to ndarray of shape (c, c)
         For subsets a < b, the distances from a's centres to b's.
     local_matrices : dict of (a, b) to ndarray of shape (c, 2)
@@ -39,23 +41,27 @@ class Matching:
     centers: Array
     subset_centers: Array
     subset_sizes: Array
+    hub: int | None
     distance_matrices: dict[Pair, Array]
     local_matrices: dict[Pair, Array]
     global_matrix: Array
     included: Array
 
 
-def match(centers: Array, sizes: Array, best: int | None) -> Matching:
-    """Join all subsets through the `best` one, or with None in a chain, as the paper does."""
+def match(solutions: Sequence[Solution], sizes: Array, through_hub: bool) -> Matching:
+    """Join the subsets through the best one, or else in a chain, as the paper does."""
+    models, scores = zip(*solutions, strict=True)
     n_subsets, c = sizes.shape
+    hub = best(scores) if through_hub else None
     distances = {
-        (a, b): cdist(centers[a], centers[b]) for a, b in combinations(range(n_subsets), 2)
+        (a, b): models[a].center_distances(models[b]) for a, b in combinations(range(n_subsets), 2)
     }
     local = {pair: local_matrix(matrix) for pair, matrix in distances.items()}
-    groups = global_matrix(local, n_subsets, c, best)
-    included = np.ones((c, n_subsets), bool) if best is None else mutual(distances, groups, best)
+    groups = global_matrix(local, n_subsets, c, hub)
+    included = np.ones((c, n_subsets), bool) if hub is None else mutual(distances, groups, hub)
+    centers = np.array([model.centers for model in models])
     means = weighted_means(centers, sizes, groups, included)
-    return Matching(means, centers, sizes, distances, local, groups, included)
+    return Matching(means, centers, sizes, hub, distances, local, groups, included)
 
 
 def local_matrix(distances: Array) -> Array:

@@ -9,12 +9,10 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from dfcm.algorithms.evidence import explained, explained_and_shuffled, shuffled
 from dfcm.arrays import Array, Matrix
-from dfcm.engine.block import Block, is_sparse
-from dfcm.engine.sample import usable
-from dfcm.kernels.euclidean import Euclidean
+from dfcm.engine.block import is_sparse
 from dfcm.preprocessing import Preprocessing
+from dfcm.selection.evidence import ShuffleTest, shuffle_test
 
 if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer
@@ -31,7 +29,7 @@ class Plane(NamedTuple):
     shares: Array  # of the variance
 
 
-class Evidence:
+class Sampled:
     """A sample of rows with their labels and memberships.
 
     Attributes
@@ -52,13 +50,9 @@ class Evidence:
         self.labels, self.memberships = model.assign(self.sample.values)
         self.top = np.nan_to_num(self.memberships).max(axis=1)
 
-        # KM-FCM ignores units, so its figures do too.
-        fitted = model._model
-        self._scales = getattr(fitted, "scales", 1.0)
-        if isinstance(fitted, Euclidean):
-            self._like = fitted
-        else:
-            self._like = Euclidean(fitted.centers * fitted.scales, fitted.m)
+        # A model that ignores units gets figures that do too.
+        self.fitted = model._model
+        self._like = self.fitted.plain.replaced(centers=self.fitted.centers * self.fitted.scales)
         self._space = self._placed(self.sample.values)
 
         self.features = np.sort(np.argsort(-self._like.centers.var(axis=0))[:MOST_FEATURES])
@@ -68,20 +62,18 @@ class Evidence:
         self.centers = self.preprocessing.restore(model.cluster_centers_)[:, self.features]
 
     @classmethod
-    def of(cls, model: FuzzyClusterer, X: Any) -> Evidence:
+    def of(cls, model: FuzzyClusterer, X: Any) -> Sampled:
         """The report draws all its figures from one sample."""
-        return X if isinstance(X, Evidence) else cls(model, X)
+        return X if isinstance(X, Sampled) else cls(model, X)
 
     def _placed(self, raw: Matrix) -> Matrix:
         """Raw rows in the space in which the model measures."""
-        return self.preprocessing.apply(raw).astype(np.float64) * self._scales
+        return self.preprocessing.apply(raw).astype(np.float64) * self.fitted.scales
 
     @property
     def own_units(self) -> str | None:
         """The units of the centres, where they cannot be given in the input's."""
-        if self._like.cosine:
-            return "rows scaled to length 1"
-        return "row z-scores" if self.preprocessing.scale == "rows" else None
+        return self._like.units or ("row z-scores" if self.preprocessing.scale == "rows" else None)
 
     @cached_property
     def has_gaps(self) -> bool:
@@ -102,7 +94,7 @@ class Evidence:
         if self.has_gaps:
             implied = normalize(np.nan_to_num(self.memberships), "l1") @ self._like.centers
             rows = np.where(np.isnan(rows), implied, rows)
-        return normalize(rows) if self._like.cosine else rows
+        return self._like.projected(rows)
 
     @cached_property
     def profiles(self) -> tuple[Array, Array]:
@@ -129,30 +121,15 @@ class Evidence:
         return Plane(rows @ axes.T, centers @ axes.T, lengths**2 / ((rows**2).sum() or 1))
 
     @cached_property
-    def explained(self) -> tuple[float, float]:
-        """The share of the variance that so many hard clusters explain, and the same by chance."""
+    def shuffle(self) -> ShuffleTest:
         sample = self.sample._replace(values=self._space).thinned(_SHUFFLED_ROWS)
-        if self.preprocessing.scale == "rows":
-            # Row z-scores tie the columns together even in noise, so the copy must be tied too.
-            raw = shuffled(self.sample.thinned(_SHUFFLED_ROWS).values, np.random.default_rng(0))
-            copy = usable(Block(self._placed(raw)), sample.numbers)
-            real, chance = (explained(rows, self._like, 0) for rows in (sample, copy))
-        else:
-            real, chance = explained_and_shuffled(sample, self._like, 0)
-        return max(real, 0), max(chance, 0)
+        return shuffle_test(sample, self._like, 0)
 
     @property
     def clear_share(self) -> float:
         """The rows whose top membership is at least twice their next, which suits any count."""
         second = np.sort(np.pad(self.memberships, [(0, 0), (1, 0)]), axis=1)[:, -2]
         return float(np.mean((self.labels >= 0) & (self.top >= 2 * second)))
-
-    @property
-    def beats_chance(self) -> bool:
-        """By a margin that the luck of one shuffle seldom gives; it is wider for few rows."""
-        real, chance = self.explained
-        margin = 0.1 + 3 / min(self.sample.size, _SHUFFLED_ROWS) ** 0.5
-        return bool(real - chance > margin * min(chance, 1 - chance))
 
 
 def _dense(values: Matrix) -> Array:

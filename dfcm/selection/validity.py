@@ -7,25 +7,23 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from dfcm.algorithms import local
-from dfcm.algorithms.refine import placed
 from dfcm.arrays import Array, Matrix
 from dfcm.engine import Block
 from dfcm.kernels import blocks
-from dfcm.kernels.blocks import Model
-from dfcm.kernels.euclidean import COSINE_RADIUS, MASS, PULL, Euclidean
+from dfcm.kernels.euclidean import MASS, SUM
+from dfcm.models import HARD, Model
 
 _TABLE_VALUES = 2**17  # keeps rows x clusters in cache
 
 
 @dataclass
 class Sums:
-    """Weighted sums over the rows that have a label. d is the Euclidean (or cosine) distance."""
+    """Weighted sums over the rows that have a label. d is the model's plain distance."""
 
     sizes: Array  # of each cluster, by label
     spans: Array  # d to the row's own centre
     squares: Array  # d^2 to the row's own centre
-    pulls: Array  # x - v and the weight behind it, by cluster and feature
+    deviations: Array  # x - v and the weight behind it, by cluster and feature
     fuzzy_sizes: Array  # u^m
     fuzzy_squares: Array  # u^m d^2
     scalars: Array  # u^2, -u ln u, u^m d, and the silhouette's two sums, and the rows
@@ -43,26 +41,25 @@ def piece_sums(model: Model, piece: Block, mean: Array | None = None) -> Sums:
     cuts = (slice(at, at + size) for at in range(0, n, size))
     parts = [_table_sums(model, piece.values[cut], weights[cut], labels[cut]) for cut in cuts]
     spans, squares, fuzzy_sizes, fuzzy_squares, scalars = map(sum, zip(*parts, strict=True))
-    pulls = np.zeros((2, *model.centers.shape))
+    deviations, plain = np.zeros((2, *model.centers.shape)), type(model.plain)
     order = np.argsort(labels.astype(np.int16), kind="stable")
     bounds = np.searchsorted(labels[order], np.arange(c + 1))
     for i in range(c):
         members = order[bounds[i] : bounds[i + 1]]
-        own = Euclidean(model.centers[i : i + 1], local.HARD, 0.0, model.cosine)
-        pulls[:, i] = blocks.sums(piece.values[members], weights[members], own)[:-1].reshape(2, -1)
+        own = plain(model.centers[i : i + 1], HARD)
+        deviations[:, i] = own.totals(piece.values[members], weights[members]).sums[:, 0]
     sizes = blocks.sizes(labels, weights, c)
     about_mean = np.nan
     if mean is not None:
-        whole = placed(Euclidean(mean, local.HARD, 0.0, model.cosine), mean[None])
-        about_mean = (weights * np.sqrt(blocks.costs(piece.values, whole)))[labels >= 0].sum()
-    return Sums(sizes, spans, squares, pulls, fuzzy_sizes, fuzzy_squares, scalars, about_mean)  # type: ignore[arg-type]
+        costs = plain(mean[None], HARD).costs(piece.values)
+        about_mean = (weights * np.sqrt(costs))[labels >= 0].sum()
+    return Sums(sizes, spans, squares, deviations, fuzzy_sizes, fuzzy_squares, scalars, about_mean)  # type: ignore[arg-type]
 
 
 def _table_sums(model: Model, rows: Matrix, weights: Array, labels: Array) -> tuple[Array, ...]:
     n, c = rows.shape[0], len(model.centers)
-    u, squares = np.empty((n, c)), np.empty((c, n))
-    blocks.assign(rows, None, model, labels, u)
-    blocks.squared_distances(rows, Euclidean(model.centers, model.m, 0.0, model.cosine), squares)
+    u, squares = np.empty((n, c)), model.plain.squared_distances(rows).T
+    model.assign(rows, None, labels, u)
     keep = labels >= 0
     if not keep.all():
         u, squares, weights, labels = u[keep], squares[:, keep], weights[keep], labels[keep]
@@ -86,9 +83,11 @@ class Indices:
 
     def __init__(self, model: Model, sums: Sums) -> None:
         self.sums, self.c, self.n = sums, len(model.centers), sums.sizes.sum()
-        radius = COSINE_RADIUS if model.cosine else 1.0
-        self.centers, self.mass = model.centers * radius, sums.pulls[MASS]
-        self.offsets = radius * _ratio(sums.pulls[PULL], self.mass)  # from centres to hard means
+        radius = model.plain.radius
+        self.centers, self.mass = model.centers * radius, sums.deviations[MASS]
+        self.offsets = radius * _ratio(
+            sums.deviations[SUM], self.mass
+        )  # from centres to hard means
         self.means = self.centers + self.offsets
         self.mean = _ratio((self.mass * self.means).sum(axis=0), self.mass.sum(axis=0))
         self.compactness = sums.fuzzy_squares.sum()

@@ -1,1 +1,0 @@
-"""The methods, written once against the engine: plain values in, frozen results out."""

@@ -1,0 +1,80 @@
+"""Loops over hard clusters that the start runs many times: their margins, and their merging."""
+
+import math
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.kernels.jit import kernel, leaf
+
+# The lines of `measure_margins`' table, which has a column for each cluster.
+ROWS, WEIGHT, MEAN, SQUARE = range(4)
+
+
+@kernel
+def measure_margins(labels: Array, weights: Array, fits: Array, out: Array) -> tuple[float, float]:
+    """Add up each cluster's rows, weight, and its rows' margins and their squares, in `out`.
+
+    A margin is a row's second smallest squared distance less its smallest, in some unit. Returns
+    the weighted sums of the rows' costs and smallest squared distances.
+    """
+    cost, nearest, second = fits[0], fits[1], fits[2]
+    objective, squares, unit = 0.0, 0.0, 1e-300
+    for j in range(len(labels)):
+        objective += weights[j] * cost[j]
+        squares += weights[j] * nearest[j]
+        unit = max(unit, second[j])
+        if labels[j] >= 0:
+            out[ROWS, labels[j]] += 1
+            out[WEIGHT, labels[j]] += weights[j]
+    for j in range(len(labels)):
+        i = labels[j]
+        if i >= 0:
+            # A row draws its own centre toward it. With many features that would pass for a
+            # margin, so it is measured against the centre of the others.
+            share = weights[j] / out[WEIGHT, i]
+            margin = (second[j] - nearest[j] / max(1 - share, 0.1) ** 2) / unit
+            out[MEAN, i] += share * margin
+            out[SQUARE, i] += share * margin * margin
+    return objective, squares
+
+
+@kernel
+def merge_cells(squares: Array, shares: Array, count: int, groups: Array) -> None:
+    """Merge cells two at a time until `count` are left, and name each cell's group in `groups`.
+
+    `squares` holds the squared distances between their centres, over twice the variance, and
+    `shares` their sizes. Both are overwritten. The pair is the one that adds least to the
+    description length: Ward's rise in the squares, less the fall in the entropy of the sizes.
+    """
+    k = len(shares)
+    partners, costs = np.empty(k, np.intp), np.empty(k, np.float64)
+    for i in range(k):
+        groups[i] = i
+    a = b = -1
+    for _ in range(k - count):
+        first = 0
+        for i in range(k):  # only a cell that has lost its partner must look at all others
+            if groups[i] != i:
+                costs[i] = math.inf
+            elif a < 0 or i == a or partners[i] == a or partners[i] == b:
+                partners[i], costs[i] = -1, math.inf
+                for other in range(k):
+                    if other != i and groups[other] == other:
+                        cost = _merge_cost(squares[i, other], shares[i], shares[other])
+                        if partners[i] < 0 or cost < costs[i]:
+                            partners[i], costs[i] = other, cost
+            first = i if groups[first] != first or costs[i] < costs[first] else first
+        a, b = first, partners[first]
+        shares[a] += shares[b]
+        t = shares[b] / shares[a]
+        between = squares[a, b]
+        for i in range(k):  # Lance and Williams' distances to the joint mean
+            joint = (1 - t) * squares[a, i] + t * squares[b, i] - t * (1 - t) * between
+            squares[a, i] = squares[i, a] = joint
+            groups[i] = a if groups[i] == b else groups[i]
+
+
+@leaf
+def _merge_cost(square: float, a: float, b: float) -> float:
+    return square * a * b / (a + b) + a * math.log(a / (a + b)) + b * math.log(b / (a + b))

@@ -1,0 +1,7 @@
+"""The models: a file for each distance or membership rule. `base.py` has the protocol."""
+
+from dfcm.models.base import HARD, Model
+from dfcm.models.euclidean import Cosine, Euclidean
+from dfcm.models.mahalanobis import LogDeterminant, Mahalanobis
+
+__all__ = ["HARD", "Cosine", "Euclidean", "LogDeterminant", "Mahalanobis", "Model"]

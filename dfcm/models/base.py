@@ -1,0 +1,300 @@
+"""The model protocol. A new model subclasses `Model`, and overrides what differs from plain FCM."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from dfcm.arrays import Array, Matrix
+from dfcm.kernels import blocks
+from dfcm.kernels.euclidean import MASS, SUM, DenseEuclidean, step_centers
+from dfcm.kernels.search import search
+from dfcm.kernels.sweep import SQUARES
+
+HARD = 1.0  # the m of k-means, whose centres cannot collapse onto each other
+
+#: Every model's class, by the name that `metric=` and saved files know it by.
+MODELS: dict[str, type["Model"]] = {}
+
+M = TypeVar("M", bound="Model")
+
+_RUN = 1024  # rows that a model in NumPy gets at once, so that its tables stay small
+_STORED_AS = {"noise": "squared_noise_distance"}
+
+
+@dataclass
+class Totals:
+    """What a pass adds up: the model's own sums, and the objective."""
+
+    sums: Array
+    objective: float
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(self.sums + other.sums, self.objective + other.objective)
+
+    def __iadd__(self, other: "Totals") -> Self:
+        self.sums += other.sums
+        self.objective += other.objective
+        return self
+
+
+class Fits(NamedTuple):
+    """How each row fits. Distances are squared, and count the noise cluster."""
+
+    labels: Array
+    lines: Array  # 3 x rows: its share of the objective at weight 1, and its two nearest centres
+
+    @property
+    def nearest(self) -> Array:
+        return self.lines[1]  # type: ignore[no-any-return]
+
+
+class Search(NamedTuple):
+    """The stages of a local search; see `kernels.search`."""
+
+    seeding: bool = False
+    steps: int = 0
+    tol: float = 0.0
+    rounds: int = 0
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Clusters, and the way that rows are shared among them. A model is never changed in place.
+
+    The first group of methods is the method's mathematics. They get float64 rows with NaN at
+    gaps, none of them empty. Everything that dfcm does with a model follows from them.
+    """
+
+    centers: Array  # (clusters, features), float64
+    m: float
+    noise: float = 0.0  # the noise cluster's squared distance from every row; 0 for none
+
+    name: ClassVar[str]
+    exponent: ClassVar[float] = 0.5  # the distance that users see is the squared one to this power
+    units: ClassVar[str | None] = None  # those of the centres, if not the input's
+    _on_sphere: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            MODELS[cls.name] = cls
+
+    # The mathematics.
+
+    def squared_distances(self, rows: Matrix) -> Array:
+        """D, rows x clusters."""
+        table = np.empty((len(self.centers), rows.shape[0]))
+        blocks.sweep(rows, None, DenseEuclidean(self.centers, HARD), table=table, content=SQUARES)
+        return table.T
+
+    def memberships(self, squares: Array) -> Array:
+        """u from D, whose last column is the noise cluster if there is one."""
+        return blocks.memberships(squares, self.m)
+
+    def sums(self, rows: Array, shares: Array) -> Array:
+        """What `updated` needs of these rows, in a form that adds up. `shares` is w u^m."""
+        seen = ~np.isnan(rows)
+        shares = shares * (rows.shape[1] / seen.sum(axis=1, keepdims=True))
+        mass = np.einsum("ji,jf->if", shares, seen)  # BLAS would round as its threads fall
+        total = np.einsum("ji,jf->if", shares, np.where(seen, rows - self.centers[0], 0))
+        sums = np.empty((2, *mass.shape))
+        sums[SUM], sums[MASS] = total - mass * (self.centers - self.centers[0]), mass
+        return sums
+
+    def updated(self, sums: Array) -> Self:
+        """The model one step on. By default each centre moves to its rows' weighted mean."""
+        centers = self.centers.copy()
+        step_centers(np.ascontiguousarray(sums), centers, self._on_sphere)
+        return self.replaced(centers=centers)
+
+    def center_distances(self, other: Self) -> Array:
+        """How far each of its clusters is from each of `other`'s. Subsets are matched by this."""
+        return np.sqrt(self.squared_distances(other.centers).T)
+
+    def curvature(self, sums: Array) -> Array | None:
+        """Half the objective's second derivative along each coordinate of the centres.
+
+        A model whose step is the gradient over this gets quasi-Newton steps by giving it.
+        """
+        return None
+
+    # Its shape. A model that keeps more for each cluster than a centre overrides the first two.
+
+    def with_centers(self, centers: Array) -> Self:
+        """The same kind of model, with any number of clusters at these centres."""
+        return self.replaced(centers=np.array(self.projected(centers), np.float64, order="C"))
+
+    def reordered(self, order: Array) -> Self:
+        return self.replaced(centers=self.centers[order])
+
+    def replaced(self, **fields: Any) -> Self:
+        """As `dataclasses.replace`, which would take a twentieth of a small fit."""
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__, **fields)
+        return other
+
+    def with_m(self, m: float) -> Self:
+        return self.replaced(m=float(m))
+
+    def projected(self, rows: Matrix) -> Matrix:
+        """Complete rows, moved to where centres may lie."""
+        return rows
+
+    @property
+    def scales(self) -> Array | float:
+        """The factor for each feature that makes lengths along all of them comparable."""
+        return 1.0
+
+    @property
+    def plain(self) -> Any:
+        """Its centres under the plain distance that validity indices and figures use."""
+        return MODELS["euclidean"](self.centers, self.m, self.noise)
+
+    def attributes(self) -> dict[str, Any]:
+        """The estimator's attributes that follow from this kind of model."""
+        return {"noise_": self.noise**self.exponent or None}
+
+    # Storage.
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its name and its fields, which must be numbers, text or arrays."""
+        own = {_STORED_AS.get(f.name, f.name): getattr(self, f.name) for f in fields(self)}
+        return {"distance": self.name, **own}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """The model that `to_dict` described, with arrays as arrays or as lists."""
+        given = {}
+        for field in fields(cls):
+            key = _STORED_AS.get(field.name, field.name)
+            if key in stored or field.default is MISSING:
+                listed = isinstance(stored[key], list | np.ndarray)
+                given[field.name] = stored_numbers(stored, key) if listed else stored[key]
+        given["m"], given["noise"] = float(given["m"]), float(given.get("noise", 0))
+        return cls(**given)
+
+    # Passes over a block of rows. `Fused` replaces these with one compiled sweep.
+
+    def totals(self, rows: Matrix, weights: Array | None) -> Totals:
+        total = Totals(self.sums(np.ones((0, rows.shape[1])), np.ones((0, len(self.centers)))), 0.0)
+        for at, run, squares, u in self._runs(rows):
+            shares = u**self.m * (1.0 if weights is None else weights[at, None])
+            sums = self.sums(run, shares[:, : len(self.centers)])
+            total = total + Totals(sums, float((shares * squares).sum()))
+        return total
+
+    def fits(self, rows: Matrix) -> Fits:
+        labels, lines = np.full(rows.shape[0], -1, np.int32), np.zeros((3, rows.shape[0]))
+        for at, _, squares, u in self._runs(rows):
+            closest = squares.argmin(axis=1)
+            labels[at] = np.where(closest < len(self.centers), closest, -1)
+            lines[0, at] = (u**self.m * squares).sum(axis=1)
+            lines[1:, at] = np.sort(squares, axis=1)[:, :2].T
+        return Fits(labels, lines)
+
+    def costs(self, rows: Matrix) -> Array:
+        """Each row's share of the objective, at weight 1."""
+        return self.fits(rows).lines[0]  # type: ignore[no-any-return]
+
+    def assign(
+        self,
+        rows: Matrix,
+        weights: Array | None,
+        labels: Array | None = None,
+        memberships: Array | None = None,
+    ) -> float:
+        """Fill the outputs that are given, and return the objective."""
+        fits = self.fits(rows)
+        if labels is not None:
+            labels[:] = fits.labels
+        if memberships is not None:
+            memberships[:] = np.nan
+            for at, _, _, u in self._runs(rows):
+                memberships[at] = u[:, : len(self.centers)]
+        return float((fits.lines[0] * (1.0 if weights is None else weights)).sum())
+
+    def distances(self, rows: Matrix, out: Array) -> None:
+        """Fill `out`, rows x clusters, with the distances that users see."""
+        out[:] = np.nan
+        for at, _, squares, _ in self._runs(rows):
+            out[at] = squares[:, : len(self.centers)] ** self.exponent
+
+    def searched(self, rows: Matrix, weights: Array, stages: Search) -> tuple[Self, float]:
+        """The model after a local search on usable rows, and its objective one step earlier."""
+        centers = self.centers.copy()
+        objective = search.interpreted(self.dense(rows), weights, _Space(self), centers, *stages)
+        return self.with_centers(centers), objective
+
+    def dense(self, rows: Matrix) -> Array:
+        if not isinstance(rows, np.ndarray):
+            raise TypeError(f"The {self.name} distance needs dense data; got sparse rows.")
+        return rows.astype(np.float64, copy=False)
+
+    def _runs(self, rows: Matrix) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Some usable rows at a time: their places, their values, D and u."""
+        blocks.check_shape(rows := self.dense(rows), None, self.centers.shape[1])
+        if np.isinf(rows).any():
+            raise blocks.infinite_value(rows)
+        usable = np.flatnonzero(~np.isnan(rows).all(axis=1))
+        for start in range(0, len(usable), _RUN):
+            run = rows[at := usable[start : start + _RUN]]
+            squares = self.squared_distances(run)
+            if self.noise:
+                squares = np.column_stack([squares, np.full(len(run), self.noise)])
+            hard = self.m == HARD
+            u = blocks.memberships(squares, HARD) if hard else self.memberships(squares)
+            yield at, run, squares, u
+
+
+class _Space(NamedTuple):
+    """`kernels.search.KernelSpace`, for any model."""
+
+    model: Model
+
+    def step(self, rows: Array, weights: Array, centers: Array) -> float:
+        model = self.model.with_centers(centers)
+        totals = model.totals(rows, weights)
+        centers[:] = model.updated(totals.sums).centers
+        return totals.objective
+
+    def measure(
+        self, rows: Array, weights: Array, centers: Array, labels: Array, out: Array
+    ) -> None:
+        model = self.model.with_centers(centers)
+        if len(labels):
+            labels[:], out[:] = model.fits(rows)
+        else:
+            out[:] = model.squared_distances(rows).T
+
+    def place(self, rows: Array, j: int, center: Array, reach: float, out: Array) -> None:
+        out[:] = center + reach * np.nan_to_num(rows[j] - center)
+
+
+def stored_numbers(
+    stored: Mapping[str, Any], key: str, shape: tuple[int, ...] | None = None
+) -> Array:
+    values = np.array(stored[key], np.float64, order="C")
+    if not np.isfinite(values).all() or shape not in (None, values.shape):
+        raise ValueError(f"{key} holds the wrong numbers")
+    return values
+
+
+def from_dict(stored: Mapping[str, Any]) -> Model:
+    """The model that `to_dict` described, of whichever class."""
+    centers = stored_numbers(stored, "centers")
+    if centers.ndim != 2 or not centers.size or not stored_numbers(stored, "m", ()) > 1:
+        raise ValueError("it needs a table of centres and an m above 1")
+    if stored["distance"] not in MODELS:
+        raise ValueError(f"import the file that defines the distance {stored['distance']!r} first")
+    return MODELS[stored["distance"]].from_dict(stored)
+
+
+def metrics() -> list[str]:
+    """The names of the models that need nothing but centres, and so can be a `metric`."""
+    return [
+        name
+        for name, kind in MODELS.items()
+        if {f.name for f in fields(kind) if f.default is MISSING} == {"centers", "m"}
+    ]

@@ -1,0 +1,144 @@
+"""Which count: a coarse scan, then a fine one around the best counts."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from dfcm.engine import Block
+from dfcm.engine.sample import Sample
+from dfcm.findings import Finding
+from dfcm.selection import validity
+from dfcm.selection.comparison import Score, Solution, best
+
+MOST_COUNTS = 160  # the scan's time grows as the square of this
+_COARSE_RATIO = 1.35  # the indices' peaks are wider than this
+_ALL_OF = 32  # so many given counts are all tried
+_FEW_VALUES = 12  # so many distinct rows may be codes, with a cluster for each
+_CLEAR_SILHOUETTE = 0.55  # Kaufman and Rousseeuw call a structure weak below about a half
+_SIGNS = {"calinski_harabasz": -1, "fuzzy_silhouette": -1, "davies_bouldin": 1, "xie_beni": 1}
+
+
+class Trial(NamedTuple):
+    """How one count's hard solution does."""
+
+    score: Score
+    indices: dict[str, float]
+
+
+class Count(NamedTuple):
+    chosen: int
+    table: dict[str, list[float]]  # by column
+    findings: list[Finding]
+
+
+def largest_count(n_rows: int) -> int:
+    return max(2, min(math.isqrt(n_rows), MOST_COUNTS))
+
+
+def trial(sample: Sample, n_rows: int, solution: Solution) -> Trial:
+    """The indices of a solution, on a sample that stands for `n_rows` rows."""
+    sums = validity.piece_sums(solution.model, Block(*sample[:2]))
+    indices = validity.Indices(solution.model, sums)
+    values = {name: validity.quietly(getattr(indices, name)) for name in _SIGNS}
+    # The sample's rows, not their weights, are the degrees of freedom.
+    index = partial(indices.calinski_harabasz, _rows_seen(sample, n_rows))
+    return Trial(solution.score, values | {"calinski_harabasz": validity.quietly(index)})
+
+
+def choose_count(
+    try_counts: Callable[[list[int]], list[Trial]],
+    pilot: Sample,
+    n_rows: int,
+    counts: Sequence[int] | None,
+) -> Count:
+    """The best count by an index, or a separated one with a shorter description.
+
+    That is the rule of `comparison.best`, with the index in the objective's place. Here all
+    clusters must stand apart, as a count that is one too high spoils only two of them. All counts
+    are solved hard, so that none collapses.
+    """
+    distinct = pilot.distinct().size
+    limit = _limit(pilot, distinct, n_rows)
+    allowed = list(counts or range(2, limit + 1))
+    allowed = [c for c in allowed if c <= min(distinct, n_rows - 1)] or allowed[:1]
+    # With one feature Calinski-Harabasz grows without end, as any interval can be halved.
+    index = "calinski_harabasz" if pilot.values.shape[1] > 1 else "fuzzy_silhouette"
+    top = allowed[-1] if counts else min(largest_count(n_rows), limit)
+    wanted = allowed if counts and len(allowed) <= _ALL_OF else _coarse(allowed, top)
+    found: dict[int, Trial] = {}
+    while wanted:
+        wanted = wanted[::-1]  # the longest tasks first
+        found.update(zip(wanted, try_counts(wanted), strict=True))
+        ranked, tried = _ranked(found, index), sorted(found)
+        most_apart = sorted(tried, key=lambda c: -found[c].score.n_apart)
+        wanted = _finer(allowed, tried, [*ranked[:3], *most_apart[:2]])
+    scores = [
+        found[c].score._replace(objective=rank, separated=found[c].score.n_apart == c)
+        for rank, c in enumerate(ranked)
+    ]
+    chosen = ranked[best(scores)]
+
+    table: dict[str, list[float]] = {"n_clusters": [*tried]}
+    table |= {name: [found[c].indices[name] for c in tried] for name in _SIGNS}
+    table["standing_apart"] = [found[c].score.n_apart for c in tried]
+    if chosen == distinct:
+        return Count(chosen, table, [Finding("each_row_a_cluster", {"distinct": distinct})])
+    clear = found[chosen].score.n_apart == chosen < allowed[-1]
+    return Count(chosen, table, [] if clear else _doubts(found, ranked, chosen))
+
+
+def _rows_seen(sample: Sample, n_rows: int) -> int:
+    """A sample of under 100 rows has had its equal rows merged."""
+    return min(n_rows, max(sample.size, 100))
+
+
+def _limit(sample: Sample, distinct: int, n_rows: int) -> int:
+    """The largest count to trust the indices at: all reward a cluster for each value.
+
+    A cluster needs four distinct rows, or five on a grid, and three rows' worth of weight.
+    """
+    if distinct <= min(_FEW_VALUES, n_rows / 3):
+        return max(2, distinct)
+    on_a_grid = distinct < _rows_seen(sample, n_rows) / 2
+    rows = min((distinct + 2) / (5 if on_a_grid else 4), max(8, sample.effective_size / 3))
+    return int(max(2, min(rows, MOST_COUNTS)))
+
+
+def _coarse(allowed: list[int], top: int) -> list[int]:
+    counts = allowed[:1]
+    for c in allowed:
+        if counts[-1] < c <= top and (c >= int(counts[-1] * _COARSE_RATIO) or c == top):
+            counts.append(c)
+    return counts
+
+
+def _finer(allowed: list[int], tried: list[int], leaders: list[int]) -> list[int]:
+    """The middle of each untried stretch beside a leader; beyond the top only if the top leads."""
+    wanted = set()
+    for c in leaders:
+        at = tried.index(c)
+        beyond = math.ceil(c * _COARSE_RATIO**2) if c == leaders[0] else c
+        below, above = tried[max(at - 1, 0)], tried[at + 1] if c != tried[-1] else beyond
+        for low, high in (below, c), (c, above):
+            between = [k for k in allowed if low < k < high]
+            wanted.update(between[len(between) // 2 :][:1])
+    return sorted(wanted)
+
+
+def _ranked(found: dict[int, Trial], index: str) -> list[int]:
+    values = {c: _SIGNS[index] * one.indices[index] for c, one in found.items()}
+    return sorted(found, key=lambda c: (math.inf if math.isnan(values[c]) else values[c], c))
+
+
+def _doubts(found: dict[int, Trial], ranked: list[int], chosen: int) -> list[Finding]:
+    if len(found) < 2:
+        return [Finding("one_count", {"n_clusters": chosen})]
+    preferred = {name: c for name in _SIGNS if (c := _ranked(found, name)[0]) != chosen}
+    overlapping = not found[chosen].indices["fuzzy_silhouette"] > _CLEAR_SILHOUETTE
+    at_end = chosen == max(found) or chosen == min(found) > 2
+    if len(preferred) <= 1 and not at_end and not overlapping:
+        return []
+    values = {"n_clusters": chosen, "runners_up": [c for c in ranked if c != chosen][:2]}
+    reasons = {"preferred": preferred, "at_end": at_end, "overlapping": overlapping}
+    return [Finding("unclear_count", values | reasons)]

@@ -1,0 +1,94 @@
+"""The pilot: a uniform sample, which tells the client the data's size, middle and spread."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.engine import Rows
+from dfcm.engine.block import is_sparse
+from dfcm.engine.sample import Sample
+from dfcm.findings import Finding
+from dfcm.fit import local
+from dfcm.fit.refine import mean_row
+from dfcm.models import HARD, Euclidean, Model
+
+_PILOT_ROWS = 1536  # enough to judge the tails of the distances, and to shuffle fairly
+_ROWS, _ROWS_PER_CLUSTER = 640, 33  # a centre's error is then a sixth of its cluster's spread
+_SPARSE_ROWS = 4  # times as many: sparse rows share few features, so a cluster takes more to see
+_BULK = 0.8  # the share of the rows that sets the scale, so that the rest may be anywhere
+_GROSS = 100  # times the bulk's squared distance; rows beyond would swamp the spread
+
+
+class Pilot(NamedTuple):
+    sample: Sample
+    n_usable: int  # rows with a value and a weight, in all the data; an estimate if sampled
+    like: Model  # one hard cluster in the middle of the data
+    spread: float  # the root mean square distance from the middle
+    bulk: float  # the squared distance from the middle that most rows stay within
+    findings: list[Finding]
+
+
+def draw_pilot(
+    rows: Rows, kind: type[Model], fewest: int, most: int, rng: np.random.Generator
+) -> Pilot:
+    """Draw enough usable rows for up to `most` clusters, however many rows are empty."""
+    wanted = size = max(_PILOT_ROWS, _ROWS_PER_CLUSTER * most)
+    while True:
+        sample = rows.draw(size, local.new_seed(rng))
+        whole, stretch = rows.n_rows < 2 * size, max(1, rows.n_rows // size)
+        if whole or sample.size >= wanted * _breadth(sample) * 0.75:
+            break
+        size *= min(64, 1 + wanted * _breadth(sample) // (sample.size + 1))
+    n_usable = min(rows.n_rows, sample.size * stretch)
+    if n_usable < fewest:
+        raise ValueError(
+            f"X needs at least as many rows as clusters, each with a value and a weight above "
+            f"zero; got n_samples={n_usable} such rows for n_clusters={fewest}."
+        )
+    sample = sample.canonical()
+    middle, findings = _middle(rows, sample)
+    like = kind(middle[None], HARD).with_centers(middle[None])
+    squares = like.costs(sample.values)
+    bulk = local.quantile(squares, _BULK) or local.quantile(squares, 1.0)
+    if not 1e-280 < bulk < 1e280 and not like.units:
+        _check_range(sample, middle)
+    weights = sample.weights * (squares <= _GROSS * bulk)
+    spread = float((np.minimum(squares, _GROSS * bulk) * weights).sum() / weights.sum()) ** 0.5
+    return Pilot(sample, n_usable, like, spread or 1.0, bulk, findings)
+
+
+def enough_rows(sample: Sample, c: int) -> int:
+    """How many rows of this kind it takes to find c clusters of about equal size."""
+    return max(_ROWS, _ROWS_PER_CLUSTER * c) * _breadth(sample)
+
+
+def _breadth(sample: Sample) -> int:
+    return _SPARSE_ROWS if is_sparse(sample.values) else 1
+
+
+def _check_range(sample: Sample, middle: Array) -> None:
+    offsets = sample.values.data if is_sparse(sample.values) else sample.values - middle
+    width = float(np.nanmax(np.abs(offsets), initial=0))
+    if width and not 1e-139 < width < 1e139:
+        raise ValueError(
+            "X must spread over 1e-140 to 1e140, for its squares to be numbers; got about "
+            f"{width:.0e}. Rescale it."
+        )
+
+
+def _middle(rows: Rows, sample: Sample) -> tuple[Array, list[Finding]]:
+    """A rough median of each column. One with no value in the sample takes a pass over all rows."""
+    p = rows.n_features
+    if is_sparse(sample.values):
+        return np.zeros(p), []
+    few = sample.values[:: max(1, sample.size // 32)]
+    columns = np.sort(sample.values if np.isnan(few).any() else few, axis=0)  # gaps sort last
+    middle = columns[(columns == columns).sum(axis=0) // 2, np.arange(p)].astype(np.float64)
+    if not (unseen := np.isnan(middle)).any():
+        return middle, []
+    mean, mass = mean_row(rows, Euclidean(np.nan_to_num(middle)[None], HARD))
+    empty = np.flatnonzero(mass == 0).tolist()
+    return np.where(unseen, mean, middle), [Finding("empty_columns", {"columns": empty})] * any(
+        mass == 0
+    )
