@@ -106,7 +106,11 @@ def every_set(seed):
     sets = labelled("uci", "ellipsoid", "sipu") | {"wdbc": load_breast_cancer(return_X_y=True)}
     for name, (X, y) in sets.items():
         model = KMFCM(random_state=seed).fit(X)
-        resolves = "no" if any("resolve" in text for text in model.warnings_) else "yes"
+        resolves = (
+            "no"
+            if {"unresolved", "no_count_resolves"} & {f.code for f in model.findings_}
+            else "yes"
+        )
         row(
             name,
             y.max() + 1,

@@ -18,8 +18,7 @@ from speed import one_pass
 
 from dfcm import FuzzyCMeans
 from dfcm.engine import open_rows
-from dfcm.kernels import blocks
-from dfcm.kernels.euclidean import Euclidean
+from dfcm.models import Euclidean
 
 CENTERS = np.random.default_rng(0).uniform(-10, 10, (32, 16))
 
@@ -51,7 +50,7 @@ def chunks(seed):
             with open_rows(X) as held:
                 ours = one_pass(held, model.centers)
             each = X.map_blocks(
-                lambda x: blocks.sums(x, None, model)[None], chunks=(1, 257), meta=CENTERS
+                lambda x: model.totals(x, None).sums.reshape(1, -1), chunks=(1, 256), meta=CENTERS
             )
             theirs = seconds(each.sum(axis=0).compute, 3)[0]
             row(count, ours * 1e3, theirs * 1e3, ours / theirs)

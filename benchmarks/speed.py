@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from datasets import blobs, ellipsoids, photograph
-from dfcm.algorithms.refine import piece_sums
 from distributed import wait
 from harness import PEERS, heading, objective, peak_megabytes, row, run, seconds, workers
 from scipy.stats import gmean
@@ -24,7 +23,8 @@ from sklearn.mixture import GaussianMixture
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, metrics
 from dfcm.engine import open_rows
 from dfcm.engine.threads import thread_count
-from dfcm.kernels.euclidean import Euclidean
+from dfcm.fit.refine import piece_totals
+from dfcm.models import Euclidean
 
 
 def clean(n, p, c, seed):
@@ -82,7 +82,7 @@ def k_means(seed):
 
 
 def one_pass(rows, centers, m=2.0):
-    work = partial(rows.sum, partial(piece_sums, Euclidean(centers, m)))
+    work = partial(rows.sum, partial(piece_totals, Euclidean(centers, m)))
     work()
     return seconds(work, 0.5)[0]
 

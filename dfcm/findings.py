@@ -39,7 +39,7 @@ class Finding(NamedTuple):
     """A code, and the values behind it. docs/choosing.md lists both."""
 
     code: str
-    values: dict[str, Any] = {}  # noqa: RUF012
+    values: dict[str, Any]
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Finding":

@@ -16,3 +16,13 @@ def data_dir():
     if "DFCM_DATA" not in os.environ:
         pytest.skip("DFCM_DATA does not name a folder of public data sets")
     return Path(os.environ["DFCM_DATA"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Where the public data is known to be there, no test of it may be skipped."""
+    report = yield
+    if report.skipped and "data_dir" in item.fixturenames and "DFCM_REQUIRE_DATA" in os.environ:
+        report.outcome = "failed"
+        report.longrepr = f"DFCM_REQUIRE_DATA is set, but the test was skipped: {report.longrepr}"
+    return report

@@ -38,3 +38,49 @@ def fit(X, centers, m, weights=1.0, steps=500):
     for _ in range(steps):
         _, centers = step(X, centers, m, weights)
     return centers
+
+
+def mahalanobis_squares(X, centers, covariances, scales, log_determinant):
+    """KM-FCM's two distances. Determinants are of features multiplied by `scales`."""
+    squares = np.empty((len(X), len(centers)))
+    for i, (center, covariance) in enumerate(zip(centers, covariances, strict=True)):
+        plain = np.einsum("jf,fg,jg->j", X - center, np.linalg.inv(covariance), X - center)
+        determinant = np.linalg.det(covariance * np.outer(scales, scales))
+        if log_determinant:
+            squares[:, i] = np.maximum(0, plain + np.log(determinant))
+        else:
+            squares[:, i] = plain * determinant ** (1 / X.shape[1])
+    return squares
+
+
+def mahalanobis_step(X, squares, m, weights, shrinkage):
+    """The objective at these distances, and the next centres and covariances."""
+    pull = (memberships(squares, m) ** m).T * weights
+    centers = pull @ X / pull.sum(axis=1, keepdims=True)
+    scatters = np.array([np.cov(X.T, aweights=own, bias=True) for own in pull])
+    pooled = np.average(scatters, axis=0, weights=pull.sum(axis=1))
+    covariances = (1 - shrinkage) * scatters + shrinkage * np.diag(pooled.diagonal())
+    return (pull.T * squares).sum(), centers, covariances
+
+
+def swarm(X, positions, iterations, improved, limit, rng):
+    """The best objective after each iteration of FCM-PSO or IFCM-PSO, at m = 2."""
+    n, x, v = len(positions), positions.copy(), np.zeros_like(positions)
+    own, fitness, history = x.copy(), np.full(n, np.inf), []
+    for t in range(iterations):
+        for k in range(n):
+            if improved:
+                x[k] = step(X, x[k], 2)[1]
+            if (found := step(X, x[k], 2)[0]) < fitness[k]:
+                own[k], fitness[k] = x[k], found
+        history.append(fitness.min())
+        v = (0.9 - 0.5 * t / iterations) * v
+        v += 2 * rng.random(x.shape) * (own - x)
+        v += 2 * rng.random(x.shape) * (own[fitness.argmin()] - x)
+        if improved:
+            radius = int((n / 2 + 1) * t / iterations)
+            rings = [np.arange(k - radius, k + radius + 1) % n for k in range(n)]
+            v += 2 * rng.random(x.shape) * (own[[r[fitness[r].argmin()] for r in rings]] - x)
+        v = np.clip(v, -limit, limit)
+        x += v
+    return history

@@ -24,6 +24,7 @@ from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, metrics
 from dfcm.engine import faults, lazy, open_rows
 from dfcm.engine.faults import ClusterError
 from dfcm.estimators import base
+from dfcm.fit import local
 from dfcm.start import solve
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sending large graph")
@@ -120,6 +121,18 @@ def test_it_frees_its_own_and_nothing_of_the_callers(client):
     eventually(lambda: held(client) <= before)
     assert kept_traceback.tb
     assert_array_equal(mine.compute(), VALUES)
+
+
+def test_every_worker_has_a_share_of_the_subsets(client, monkeypatch, tmp_path):
+    solve_hard = solve.solve_hard
+
+    def noted(*args):
+        (tmp_path / str(os.getpid())).touch()
+        return solve_hard(*args)
+
+    monkeypatch.setattr(solve, "solve_hard", noted)
+    centers()
+    assert {int(path.name) for path in tmp_path.iterdir()} == set(client.run(os.getpid).values())
 
 
 def test_two_fits_at_once(client):
@@ -278,11 +291,16 @@ def test_where_each_step_runs_and_a_lost_scheduler(tmp_path, monkeypatch):
 
     matrices = ["best", "local_matrix", "global_matrix", "weighted_means"]
     with separate_scheduler(tmp_path) as (client, scheduler, worker):
-        client.run(watch, "dfcm.fit.local", "merged")
+        client.run(watch, "dfcm.fit.local", "sizes")
+        searches, search = [], local.search
+        monkeypatch.setattr(local, "search", lambda *a: (searches.append(a[2]), search(*a))[1])
         for name in matrices:
             client.run_on_scheduler(watch, "dfcm.start.matching", name)
-        centers()
-        assert (tmp_path / "merged").read_text() == f"{worker.pid} False\n" * 3
+        centers(m=2)
+        assert (tmp_path / "sizes").read_text() == f"{worker.pid} False\n" * 3
+        for kind in FuzzyCMeans, PSOFuzzyCMeans, KMFCM:
+            kind("auto", random_state=0).fit(X)
+        assert searches == [local.ROUGH._replace(seeding=True)] * 4  # the client's rough centres
         for name in matrices:  # in the scheduler's process, and off its event loop
             assert set((tmp_path / name).read_text().splitlines()) == {f"{scheduler.pid} False"}
 

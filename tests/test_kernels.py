@@ -1,9 +1,11 @@
 """One step, and the memberships, against the textbook."""
 
 import json
+from typing import NamedTuple
 
 import dask.array as da
 import naive
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from numpy.testing import assert_allclose
 from sklearn.preprocessing import normalize
 
 from dfcm import KMFCM, FuzzyCMeans, metrics
+from dfcm.models.mahalanobis import Features, LogDeterminant, Mahalanobis, Shapes
 
 pytestmark = pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -93,6 +96,49 @@ def test_cosine_is_fcm_on_the_unit_sphere(form):
     assert_allclose(model.cluster_centers_, normalize(naive.step(unit, start, 2)[1]))
     assert_allclose(model.transform(FORMS[form](X, rng)), 1 - unit @ model.cluster_centers_.T)
     assert model.predict(FORMS[form](np.zeros((1, 9)), rng)) == [-1]
+
+
+@quick
+@given(
+    st.integers(2, 6),
+    st.integers(1, 7),
+    st.floats(1.2, 3),
+    st.sampled_from([0.002, 0.25, 1.0]),
+    st.sampled_from([Mahalanobis, LogDeterminant]),
+    st.integers(0, 1000),
+)
+def test_a_mahalanobis_step_is_the_textbook_step(p, c, m, shrinkage, kind, seed):
+    rng = np.random.default_rng(seed)
+    units, roots = 10.0 ** rng.integers(-3, 4, p), rng.normal(size=(c, p, 3 * p))
+    X, weights = rng.normal(5, 4, (700, p)) * units, rng.uniform(0.1, 3, 700)
+    centers, covariances = X[:c] + units, roots @ roots.mT * np.outer(units, units)
+    features = Features(1 / units, np.zeros(p))
+    shapes = Shapes.of(covariances, features)
+    model = kind(centers, m, features=features, shapes=shapes, shrinkage=shrinkage)
+
+    squares = naive.mahalanobis_squares(X, centers, covariances, 1 / units, kind is LogDeterminant)
+    objective, centers, covariances = naive.mahalanobis_step(X, squares, m, weights, shrinkage)
+    totals = model.totals(X, weights)
+    stepped = model.updated(totals.sums)
+    assert totals.objective == pytest.approx(objective, rel=1e-6)
+    assert_allclose(stepped.centers / units, centers / units, atol=1e-5)
+    assert_allclose(
+        (stepped.shapes.covariances - covariances) / np.outer(units, units), 0, atol=1e-5
+    )
+
+
+def test_other_peoples_named_tuples_compile_as_before():
+    class Quote(NamedTuple):
+        open: float
+        close: float
+        unit: float
+        add: float
+        measure: float
+        step: float
+
+    FuzzyCMeans(2).fit([[0], [1], [9]])
+    total = numba.njit(lambda q: q.open + q.close + q.unit + q.add + q.measure + q.step)
+    assert total(Quote(1.0, 2.0, 3.0, 4.0, 5.0, 6.0)) == 21
 
 
 def test_mahalanobis_scores_a_row_on_the_features_that_it_has():

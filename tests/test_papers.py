@@ -1,5 +1,8 @@
 """The particle swarm and KM-FCM."""
 
+import warnings
+
+import naive
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +12,9 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.datasets import load_iris, load_wine
 
 from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, PSOFuzzyCMeans
+from dfcm.engine import open_rows
 from dfcm.fit import swarm
+from dfcm.models import Euclidean
 from dfcm.start.closest_pair import closest_pair_means
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -34,6 +39,36 @@ def test_the_swarm_is_never_worse_than_fcm(variant, seed):
     X = np.random.default_rng(seed).random((5000, 2)) ** 2
     found = PSOFuzzyCMeans(9, variant=variant, random_state=seed).fit(X).objective_
     assert found <= FuzzyCMeans(9, random_state=seed).fit(X).objective_
+
+
+@pytest.mark.parametrize("name", ["improved", "basic"])
+def test_the_swarm_moves_as_in_the_paper(name):
+    X = np.random.default_rng(0).random((400, 2)) ** 2 * [3, 1]
+    positions = np.random.default_rng(1).random((7, 6, 2))
+    variant, box = swarm.VARIANTS[name]._replace(iterations=9), (X.min(axis=0), X.max(axis=0))
+    found = swarm.search(Euclidean(positions[0], 2.0), positions, variant, box, 5, open_rows(X))
+    limit = 0.15 * np.ptp(X, axis=0) if name == "improved" else 1
+    expected = naive.swarm(X, positions, 9, name == "improved", limit, np.random.default_rng(5))
+    assert_allclose(found.objectives, expected, 1e-9)
+
+
+def test_the_basic_swarm_improves_on_its_start():
+    paper = {"variant": "basic", "init": "paper", "refine": False, "m": 2, "random_state": 0}
+    history = PSOFuzzyCMeans(3, **paper).fit(B).swarm_history_
+    assert history[-1] < 0.2 * history[0]
+
+
+def test_particles_are_the_subsets_solutions_in_one_order(monkeypatch):
+    X, _, _ = blobs([400] * 8, 2)
+    seen, search = [], swarm.search
+    monkeypatch.setattr(swarm, "search", lambda *a: (seen.append(a[1]), search(*a))[1])
+    start = PSOFuzzyCMeans(8, n_subsets=5, random_state=0).fit(X).start_
+    (positions,) = seen
+    assert_array_equal(positions[0], start.centers)
+    for k in range(5):
+        assert_array_equal(positions[1 + k], start.subset_centers[k][start.global_matrix[:, k]])
+    assert len(positions) == 20
+    assert np.median(np.linalg.norm(positions - start.centers, axis=2)) < 1
 
 
 @pytest.mark.parametrize(("variant", "within"), [("improved", 1.1), ("basic", 4)])
@@ -111,10 +146,15 @@ def test_kmfcm_options(option):
     assert same_clusters(KMFCM(3, random_state=0, **option).fit(B).labels_, y)
 
 
-def test_gd_chooses_its_smallest():
-    with pytest.warns(ClusteringWarning, match="do not resolve"):
-        model = KMFCM(criterion="gd", random_state=0).fit(B)
-    assert model.n_clusters_ == model.merge_path_["n_clusters"][np.argmin(model.merge_path_["gd"])]
+def test_gd_chooses_its_smallest_whether_or_not_it_resolves():
+    warnings.filterwarnings("ignore", ".* do not resolve")
+    resolved = set()
+    for seed in range(8):
+        model = KMFCM(criterion="gd", random_state=seed).fit(B)
+        at = np.argmin(model.merge_path_["gd"])
+        assert model.n_clusters_ == model.merge_path_["n_clusters"][at]
+        resolved.add(not model.findings_)
+    assert resolved == {True, False}
 
 
 def test_closest_pair_groups():

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, make_blobs
 
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, load, metrics
+from dfcm.findings import Finding
 from dfcm.preprocessing import Preprocessing
 from dfcm.report import render
 
@@ -101,7 +102,7 @@ def test_sizes_cover_all_rows_when_the_rest_is_of_a_sample():
 def test_text_stays_text_and_nothing_is_fetched():
     names = ["<script>alert(1)</script>", "$a$ {{ 7 * 7 }}", "温度", '"><img src=x>']
     model = FuzzyCMeans(3, random_state=0).fit(pd.DataFrame(IRIS, columns=names))
-    model.warnings_ = ["<u>the model's</u>"]
+    model.findings_ = [Finding("text", {"text": "<u>the model's</u>"})]
     page = report(model, IRIS, title="</title><u>", notes=["<u>note"], warnings=["<u>warning"])
     for text in *names, "</title><u>", "<u>note", "<u>warning", "<u>the model's</u>":
         assert text in words(page)

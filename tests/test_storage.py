@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from examples import B, same_clusters, y
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import dfcm
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans
@@ -20,6 +21,12 @@ from dfcm.estimators import base
 STORED = Path(__file__).parent / "stored"
 KINDS = [FuzzyCMeans, PSOFuzzyCMeans, KMFCM]
 FRAME = pd.DataFrame(B, columns=["größe", "x"])
+EXACT = {"tol": 1e-9, "random_state": 0}
+STORED_FITS = {
+    "cosine-noise": (FuzzyCMeans(3, metric="cosine", noise=0.3, **EXACT), (B + 1).round(3)),
+    "typo-count": (FuzzyCMeans(range(4, 6), **EXACT), np.r_[B, [[1e4, 0]]].round(3)),
+    "log-determinant": (KMFCM(3, distance="log-determinant", **EXACT), B.round(3)),
+}
 
 
 @pytest.mark.parametrize(
@@ -110,6 +117,38 @@ def test_version_1_checkpoints_resume(kind, tmp_path, passes):
     model = kind(3, tol=1e-9, checkpoint=tmp_path / "fit.npz", random_state=0).fit(B.round(3))
     assert passes[0] == 2
     assert same_clusters(model.labels_, y)
+
+
+@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", STORED_FITS)
+def test_stored_checkpoints_keep_their_distance_and_their_findings(name, version, tmp_path, passes):
+    (model, X), path = STORED_FITS[name], tmp_path / "fit.npz"
+    shutil.copy(STORED / f"{name}-{version}.npz", path)
+    model = clone(model).set_params(checkpoint=path).fit(X)
+    expected = json.loads((STORED / "resumed.json").read_text())[f"{name}-{version}"]
+    assert passes[0] == 2
+    assert_allclose(model.cluster_centers_, expected["centers"], atol=1e-6)
+    assert model.objective_ == pytest.approx(expected["objective"], rel=1e-7)
+    assert model.stray_rows_.tolist() == expected["stray_rows"]
+    assert len(model.findings_) == expected["n_warnings"]
+    assert json.loads(str(np.load(path)["header"]))["version"] == 2
+
+
+def test_a_version_1_model_keeps_its_sentences(tmp_path):
+    document = json.loads((STORED / "FuzzyCMeans-1.json").read_text())
+    document["fit"]["warnings"] = ["As it was {said}."]
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    model = dfcm.load(tmp_path / "model.json")
+    assert (model.warnings_, model.findings_[0].code) == (["As it was {said}."], "text")
+    assert model.start_ is None
+
+
+def test_a_checkpoint_with_wrong_shapes_is_refused(tmp_path):
+    arrays = dict(np.load(STORED / "KMFCM-1.npz"))
+    np.savez(tmp_path / "fit.npz", **arrays | {"0.covariances": arrays["0.covariances"][:1]})
+    with pytest.raises(ValueError, match="not a checkpoint"):
+        KMFCM(3, tol=1e-9, checkpoint=tmp_path / "fit.npz", random_state=0).fit(B.round(3))
 
 
 def test_a_checkpoint_of_other_data_or_settings_is_not_used(tmp_path, passes):

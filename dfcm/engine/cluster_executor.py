@@ -38,7 +38,7 @@ class ClusterExecutor(Executor):
     ) -> Future[Any]:
         """A task under a key of its own, on `worker` while that lives."""
         place = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        return self.client.submit(Call(function), *futures, key=new_key(name), **place)  # type: ignore[arg-type]
+        return self.client.submit(Call(function), *futures, key=new_key(name), **place)
 
     def map(self, function: Callable[..., T], items: Sequence[Any], *held: Any) -> list[T]:
         # Left to itself, Dask would queue them all on the one worker that has `held`.

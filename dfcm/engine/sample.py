@@ -10,6 +10,7 @@ from dfcm.engine.block import Block, as_floats, is_sparse
 from dfcm.kernels.blocks import infinite_value
 from dfcm.kernels.draws import uniforms
 
+FEW_ROWS = 100  # among fewer, the luck of their order could decide a fit
 _IN_CACHE = 2**15  # values; transposing more at a time is several times slower
 
 
@@ -62,7 +63,7 @@ class Sample(NamedTuple):
 
     def canonical(self) -> "Sample":
         """A few rows in a form that neither their order nor weights in place of repeats affect."""
-        return self.distinct() if self.size < 100 else self
+        return self.distinct() if self.size < FEW_ROWS else self
 
     def distinct(self) -> "Sample":
         """Equal rows merged, in an order that their values alone decide."""
@@ -122,11 +123,8 @@ def _stacked(parts: Sequence[Matrix]) -> Matrix:
 
         return vstack(parts, format="csr") if parts[1:] else parts[0]
     shape = sum(map(len, parts)), parts[0].shape[1]
-    out, at, step = (
-        np.empty(shape, np.result_type(*{part.dtype for part in parts}), "F"),
-        0,
-        max(64, _IN_CACHE // shape[1]),
-    )
+    out = np.empty(shape, np.result_type(*{part.dtype for part in parts}), "F")
+    at, step = 0, max(64, _IN_CACHE // shape[1])
     for part in parts:
         for start in range(0, len(part), step):
             block = part[start : start + step]

@@ -130,13 +130,13 @@ class FuzzyClusterer(
         rows: Rows,
         state: State,
         checkpoint: Checkpoint | None,
-        show: Callable[[Progress], None],
+        show: Callable[[Progress[Model]], None],
     ) -> None:
         if checkpoint:
             checkpoint.save(state)
         for k, run in enumerate(state.runs):
 
-            def on_pass(progress: Progress, k: int = k) -> None:
+            def on_pass(progress: Progress[Model], k: int = k) -> None:
                 state.runs[k] = progress
                 if checkpoint:
                     checkpoint.save(state)
@@ -175,7 +175,7 @@ class FuzzyClusterer(
         self.__dict__.update(model.attributes())
 
     @contextmanager
-    def _progress_bar(self) -> Iterator[Callable[[Progress], None]]:
+    def _progress_bar(self) -> Iterator[Callable[[Progress[Model]], None]]:
         if not self.verbose:
             yield lambda progress: None
             return
@@ -184,7 +184,7 @@ class FuzzyClusterer(
 
         with tqdm(desc="Finding a start", unit=" passes") as bar:
 
-            def show(progress: Progress) -> None:
+            def show(progress: Progress[Model]) -> None:
                 bar.set_description_str("Refining", refresh=False)
                 bar.set_postfix(objective=f"{progress.objectives[-1]:.8g}", refresh=False)
                 bar.update()

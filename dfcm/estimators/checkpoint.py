@@ -21,6 +21,15 @@ from dfcm.start.matching import Matching
 from dfcm.start.pilot import Pilot
 
 FORMAT, VERSION = "dfcm-checkpoint", 2
+_UNREADABLE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    BadZipFile,
+    IsADirectoryError,
+)
 
 
 class State(NamedTuple):
@@ -79,15 +88,7 @@ class Checkpoint:
                 _from_version_1(header, arrays)
             if (header["format"], header["version"]) == (FORMAT, VERSION):
                 return header["fingerprint"], _state(header, arrays)
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            EOFError,
-            BadZipFile,
-            IsADirectoryError,
-        ):
+        except _UNREADABLE:
             pass
         raise ValueError(
             f"{self.path} is not a checkpoint that this dfcm can read, and is left as it is. "

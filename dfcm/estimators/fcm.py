@@ -123,12 +123,9 @@ class FuzzyCMeans(FuzzyClusterer):
         centers = checks.initial_centers(self.init, self.n_clusters, rows.n_features)
         pilot, plan = self._pilot(rows, rng), self._plan()
         plan = plan._replace(m=plan.m or fuzzifier.USUAL)
-        noise = (
-            divide_and_conquer(rows, pilot, plan, rng).model.noise
-            if plan.noise is None
-            else plan.noise
-        )
-        model = pilot.like.replaced(m=plan.m, noise=noise).with_centers(centers)
+        if plan.noise is None:
+            plan = plan._replace(noise=divide_and_conquer(rows, pilot, plan, rng).model.noise)
+        model = pilot.like.replaced(m=plan.m, noise=plan.noise).with_centers(centers)
         return State([Progress(model)], pilot.spread, rows.view.excluded, pilot.findings, {}, pilot)
 
     def _plan(self) -> Plan:

@@ -8,6 +8,7 @@ import numpy as np
 
 from dfcm.engine import Rows
 from dfcm.engine.block import is_sparse
+from dfcm.engine.sample import FEW_ROWS
 from dfcm.estimators import checks
 from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.checkpoint import State
@@ -105,7 +106,9 @@ class KMFCM(FuzzyClusterer):
             run = Progress(kind.spheres(centers, m or USUAL, features, merge_path.SHRINKAGES[0]))
             return State([run], spread, rows.view.excluded, pilot.findings, {"merge_path_": None})
 
-        n = pilot.sample.size if pilot.n_usable < 100 else pilot.n_usable  # equal rows count once
+        n = (
+            pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable
+        )  # equal rows count once
         many = ellipsoids.starting_count(n, counts)
         plan = Plan(many, HARD, 0.0, self.n_subsets, self.subset_size)
         request = Request(counts or range(2, many + 1), m, kind, self.criterion)

@@ -112,16 +112,16 @@ class PSOFuzzyCMeans(FuzzyCMeans):
             positions = swarm.paper_start(variant, box, n, c, rng)
         else:
             task = partial(particles.particles, first, state.matching, n, local.new_seed(rng))
-            positions = subsets.run(task)
+            (positions,) = subsets.run(task)
 
         search = partial(swarm.search, start.model, positions, variant, box, local.new_seed(rng))
         if self.search == "all":
             found = search(rows.seen(excluded=subsets.outliers))
         else:
-            found = subsets.run(partial(particles.search_subsets, search, c))
+            (found,) = subsets.run(partial(particles.search_subsets, search, c))
         if first is None:
             models = [found.best]
-        elif subsets.run(partial(particles.is_better, found.best, first)):
+        elif subsets.run(partial(particles.is_better, found.best, first))[0]:
             # The best on a sample need not be the best on all rows, so both are refined.
             models = [first, found.best] if self.refine else [found.best]
         else:

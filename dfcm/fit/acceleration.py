@@ -10,21 +10,21 @@ from dfcm.arrays import Array
 
 _MEMORY = 8  # pairs of moves and gradients that shape the step
 _MOST_VALUES = 2**22  # shortens the memory where centres are huge, as for text
+# The trust region, in plain steps. It doubles when it binds, and is quartered after a failure.
+_FIRST_REACH, _LEAST_REACH = 50.0, 2.0
 
 
 class Accelerator:
     def __init__(self, size: int) -> None:
         self._memory = max(1, min(_MEMORY, _MOST_VALUES // size))
         self._last: tuple[Array, Array] | None = None
-        self._pairs: list[
-            tuple[Array, Array, float]
-        ] = []  # a move, its change of gradient, their dot
-        self._reach = 50.0  # the longest step to trust, in plain steps
+        self._pairs: list[tuple[Array, Array, float]] = []  # move, change of gradient, their dot
+        self._reach = _FIRST_REACH
         self._length = self._stride = 1.0
 
     def retreat(self) -> None:
         """The last proposal raised the objective."""
-        self._reach, self._stride = max(2.0, self._length / 4), 1.0
+        self._reach, self._stride = max(_LEAST_REACH, self._length / 4), 1.0
 
     def propose(self, centers: Array, stepped: Array, mass: Array) -> Array | None:
         """Where to look in place of `stepped`; None until there is a history."""

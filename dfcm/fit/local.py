@@ -7,7 +7,8 @@ from dfcm.engine.block import is_sparse
 from dfcm.engine.sample import Sample
 from dfcm.kernels import blocks
 from dfcm.kernels.clusters import merge_cells
-from dfcm.models.base import HARD, M, Model, Search
+from dfcm.kernels.search import Search
+from dfcm.models.base import HARD, M, Model
 
 # The most steps, and the share of the objective that a step must gain for another to follow.
 ROUGH = Search(steps=3, tol=1e-2)  # brings centres from single rows to the middle of their cells
@@ -21,7 +22,7 @@ def new_seed(rng: np.random.Generator) -> int:
 
 def search(sample: Sample, model: M, stages: Search, seed: int = 0) -> M:
     """The model after these stages of local search."""
-    return model.searched(sample.values, sample.weights, stages._replace(seed=seed))[0]
+    return model.searched(sample.values, sample.weights, stages, seed)
 
 
 def seeded(sample: Sample, like: M, c: int, stages: Search, seed: int) -> M:
@@ -58,10 +59,9 @@ def merged(sample: Sample, cells: M, c: int) -> M:
     squares /= max(2 * variance, 1e-12 * squares.max(), 1e-300)
     groups = np.empty(k, np.intp)
     merge_cells(squares, shares.copy(), c, groups)
-    parts = (groups == np.flatnonzero(groups == np.arange(k))[:, None]) * shares
-    parts /= parts.sum(axis=1, keepdims=True)
-    origin = cells.centers[0]  # so that a huge constant column stays constant
-    return cells.with_centers(origin + np.einsum("ik,kf->if", parts, cells.centers - origin))
+    order = groups.argsort(kind="stable")
+    firsts = groups[order].searchsorted(np.flatnonzero(groups == np.arange(k)))
+    return cells.with_centers(cells.averaged(cells.centers[order], shares[order], firsts))
 
 
 def sizes(sample: Sample, model: Model) -> Array:

@@ -17,6 +17,8 @@ _THRESHOLD, _PATIENCE = (
     1e-3,
     10,
 )  # the search ends when so many iterations gain less than this share
+_FIRST_INERTIA, _LAST_INERTIA = 0.9, 0.4  # the usual schedule: explore first, and settle later
+_SPEED_LIMIT = 0.15  # the paper's share of each feature's range
 
 
 class Variant(NamedTuple):
@@ -94,11 +96,11 @@ def score(rows: Rows, like: Model, positions: Array) -> tuple[Array, Array]:
 
 
 def speed_limit(variant: Variant, box: tuple[Array, Array]) -> Array | float:
-    return 0.15 * (box[1] - box[0]) if variant.fitted_to_data else 1.0
+    return _SPEED_LIMIT * (box[1] - box[0]) if variant.fitted_to_data else 1.0
 
 
 def inertia(t: int, last: int) -> float:
-    return 0.9 - 0.5 * t / last
+    return _FIRST_INERTIA + (_LAST_INERTIA - _FIRST_INERTIA) * t / last
 
 
 def ring_radius(n_particles: int, t: int, last: int) -> int:

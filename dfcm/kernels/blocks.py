@@ -7,7 +7,7 @@ import numpy as np
 
 from dfcm.arrays import Array, Matrix
 from dfcm.kernels import sweep as compiled
-from dfcm.kernels.search import KernelSpace, search
+from dfcm.kernels.search import KernelSpace, Search, search
 from dfcm.kernels.sparse import Csr
 
 _ONES, _NO_SUMS, _NO_LABELS = np.empty(0), np.empty((0, 0, 0)), np.empty(0, np.int32)
@@ -58,12 +58,13 @@ def sweep(
     return objective
 
 
-def searched(rows: Matrix, weights: Array, kernel: Any, *stages: Any) -> tuple[Array, float]:
-    """The centres that `search` reaches on finite rows, and its objective."""
-    native, centers = _native(rows, weights, kernel), kernel.centers.copy()
+def searched(rows: Matrix, weights: Array, kernel: Any, stages: Search, seed: int) -> Array:
+    """The centres that `search` reaches on finite rows."""
+    native, centers = _native(rows, weights, kernel), np.array(kernel.centers, order="C")
     outputs = _NO_SUMS, _NO_LABELS, _NO_TABLE, _NO_TABLE, compiled.MEMBERSHIPS
     space = KernelSpace(kernel, compiled.sweep.address(*native, kernel, *outputs))
-    return centers, search(*native, space, centers, *stages)
+    search(*native, space, centers, stages, seed)
+    return centers
 
 
 def memberships(squares: Array, m: float) -> Array:

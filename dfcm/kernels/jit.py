@@ -46,14 +46,12 @@ def reducing(function: F) -> F:
 
 def loop(function: F) -> F:
     """Like `reducing`, and also compiled when Python calls it."""
-    options = {"fastmath": {"reassoc"}, **_OPTIONS}
-    compiled = numba.njit(nogil=True, **options)(function)
+    compiled = numba.njit(nogil=True, fastmath={"reassoc"}, **_OPTIONS)(function)
 
     def call(*args: Any) -> Any:
         return compiled(*args)
 
-    find = wraps(function)(lambda *args: function)
-    overload(call, jit_options={"_nrt": False, **options}, strict=False)(find)
+    _compile_as(call, wraps(function)(lambda *args: function), _nrt=False, fastmath={"reassoc"})
     return cast(F, call)
 
 
@@ -77,8 +75,13 @@ def by_class(method: Callable[..., Any], *, allocates: bool = False) -> Callable
     def find(self: Any, *args: Any) -> Any:
         return getattr(self.instance_class, name)
 
-    overload(call, jit_options={"_nrt": allocates, **_OPTIONS}, strict=False)(find)
+    _compile_as(call, find, _nrt=allocates)
     return call
+
+
+def _compile_as(call: Callable[..., Any], find: Callable[..., Any], **options: Any) -> None:
+    """In compiled code, `call` is the function that `find` returns for its arguments' types."""
+    overload(call, jit_options=cast(Any, options | _OPTIONS), strict=False)(find)
 
 
 class kernel:

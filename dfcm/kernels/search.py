@@ -1,8 +1,8 @@
 """Local search for good centres on rows in memory: k-means++, plain steps and swaps.
 
 It is written once, against the three methods of a *space*. A search runs hundreds of sweeps of a
-few microseconds each, so for `KernelSpace` it is compiled whole. For a model in NumPy the same
-lines are interpreted, and only the loops over rows are compiled.
+few microseconds each, so for `KernelSpace` its stages are compiled whole. For a model in NumPy
+the same lines are interpreted, and only the loops over rows are compiled.
 """
 
 import math
@@ -20,6 +20,11 @@ _TRIAL_STEPS = 10  # a swap that pays shows it within so many steps
 _TRIALS = 3  # centres that one round tries to move
 _MOST_SWAPS = 200  # bounds the time for thousands of clusters
 _MOST_CANDIDATES = 128  # places that one round weighs; bounds its table of rows x candidates
+# A swap must gain this share of the objective, or of one cluster's part. Less is only more steps.
+_LEAST_GAIN, _LEAST_GAIN_OF_A_CLUSTER = 1e-3, 0.05
+_NOISE_SHARE = 0.8  # of the mean squared distance, which is taken for a row's own noise
+_LEAST_REACH, _BLIND_REACH = 0.1, 0.5  # of the way to a row; at 0 it would be its own centre again
+_ORDINARY_ODDS = 1e-3  # keeps a draw possible where all rows fit equally well
 
 _copy_row = by_class(DenseEuclidean.copy_row)
 
@@ -64,8 +69,31 @@ _measure = by_class(KernelSpace.measure, allocates=True)
 _place = by_class(KernelSpace.place)
 
 
-@kernel
+class Search(NamedTuple):
+    """The stages of a search."""
+
+    seeding: bool = False  # begin with greedy k-means++
+    steps: int = 0  # then take so many FCM steps at most,
+    tol: float = 0.0  # while each gains this share of the objective
+    rounds: int = 0  # then swap, until so many rounds in a row have failed
+
+
 def search(
+    rows: Any, weights: Array, space: Any, centers: Array, stages: Search, seed: int
+) -> None:
+    """Improve `centers` in place."""
+    compiled, given = isinstance(space, KernelSpace), (rows, weights, space, centers)
+    begin, swap = (_begin, _swap) if compiled else (_begin.interpreted, _swap.interpreted)
+    objective, failed = begin(*given, stages.seeding, stages.steps, stages.tol, seed), 0
+    for attempt in range(min(2 * len(centers), _MOST_SWAPS) + 4 * stages.rounds):
+        if failed >= stages.rounds:
+            break
+        before, objective = objective, swap(*given, objective, failed > 0, seed + attempt + 1)
+        failed = 0 if objective < before else failed + 1
+
+
+@kernel
+def _begin(
     rows: Any,
     weights: Array,
     space: Any,
@@ -73,36 +101,16 @@ def search(
     seeding: bool,
     steps: int,
     tol: float,
-    rounds: int,
     seed: int,
 ) -> float:
-    """Improve `centers` in place, and return the objective before the last step.
-
-    It seeds them if asked, takes steps, and then swaps until `rounds` rounds in a row have failed.
-    """
-    if seeding:
-        _seed(rows, weights, space, centers, seed)
-    objective = _descend(rows, weights, space, centers, steps, tol, math.inf)
-    failed = 0
-    for attempt in range(min(2 * len(centers), _MOST_SWAPS) + 4 * rounds):
-        if failed >= rounds:
-            break
-        before = objective
-        objective = _swap(rows, weights, space, centers, before, failed > 0, seed + attempt + 1)
-        failed = 0 if objective < before else failed + 1
-    return objective
-
-
-@helper
-def _seed(rows: Any, weights: Array, space: Any, centers: Array, seed: int) -> None:
-    """Greedy k-means++. The centres come in holding the values to use at gaps."""
+    """Greedy k-means++ if asked, and steps. Centres to be seeded hold the values to use at gaps."""
     n, k = len(weights), 2 + int(math.log(len(centers)))
     candidates, table = np.empty((k, centers.shape[1]), np.float64), np.empty((k, n), np.float64)
     nearest, odds, picks = np.empty(n, np.float64), np.empty(n, np.float64), np.empty(k, np.int32)
     for j in range(n):
         nearest[j] = space.model.noise if space.model.noise > 0 else math.inf
         odds[j] = weights[j]
-    for i in range(len(centers)):
+    for i in range(len(centers) if seeding else 0):
         _draw(odds, picks, seed, i * k)
         for t in range(k):
             _place(space, rows, picks[t], centers[i], 1.0, candidates[t])
@@ -110,6 +118,7 @@ def _seed(rows: Any, weights: Array, space: Any, centers: Array, seed: int) -> N
         best = _best_candidate(weights, nearest, table, picks, -1)
         _copy(candidates[best], centers[i])
         _admit(weights, table[best], nearest, odds)
+    return _descend(rows, weights, space, centers, steps, tol, math.inf)
 
 
 @helper
@@ -127,7 +136,7 @@ def _descend(
     return objective
 
 
-@helper
+@kernel
 def _swap(
     rows: Any,
     weights: Array,
@@ -156,13 +165,15 @@ def _swap(
     for t in range(k):
         j = picks[t]
         owners[t] = labels[j]
-        reach = max(0.1, 1 - 0.8 * typical / max(nearest[j], 0.1 * typical))
-        reach = 0.5 if blindly else reach if labels[j] >= 0 else 1.0
+        reach = 1 - _NOISE_SHARE * typical / max(nearest[j], _NOISE_SHARE * typical)
+        reach = max(_LEAST_REACH, reach)
+        reach = _BLIND_REACH if blindly else reach if labels[j] >= 0 else 1.0
         _place(space, rows, j, centers[labels[j]], reach, candidates[t])
     _measure(space, rows, weights, candidates, picks[:0], table)
 
-    margin = min(1e-3, 0.05 / c)  # the least gain that is a new optimum, and not more steps
+    margin = min(_LEAST_GAIN, _LEAST_GAIN_OF_A_CLUSTER / c)
     trial = np.empty((c, p), np.float64)
+    steps: Any = np.intp(_TRIAL_STEPS)  # for a literal, numba would compile `_descend` again
     for attempt in range(min(_TRIALS, c)):
         moved = 0
         for i in range(c):
@@ -174,7 +185,7 @@ def _swap(
         best = (seed + attempt * k // _TRIALS) % k if blindly else best
         _copy(candidates[best], trial[moved])
         target = objective * (1 - margin)
-        reached = _descend(rows, weights, space, trial, _TRIAL_STEPS, margin / 4, target)
+        reached = _descend(rows, weights, space, trial, steps, margin / 4, target)
         if reached < target:
             for i in range(c):
                 _copy(trial[i], centers[i])
@@ -207,7 +218,9 @@ def _weigh(
             missed[labels[j]] += weights[j] * (second[j] - nearest[j])
     typical /= total
     for j in range(len(weights)):
-        odds[j] = weights[j] * (1.0 if blindly else max(nearest[j] - typical, 1e-3 * nearest[j]))
+        odds[j] = weights[j] * (
+            1.0 if blindly else max(nearest[j] - typical, _ORDINARY_ODDS * nearest[j])
+        )
     return typical
 
 
@@ -215,7 +228,7 @@ def _weigh(
 def _admit(weights: Array, squares: Array, nearest: Array, odds: Array) -> None:
     """Bring `nearest` and k-means++'s `odds` up to date with a new centre."""
     for j in range(len(weights)):
-        nearest[j] = min(nearest[j], squares[j])
+        nearest[j] = squares[j] if squares[j] < nearest[j] else nearest[j]
         odds[j] = weights[j] * nearest[j]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from dfcm.arrays import Array, Matrix
 from dfcm.kernels import blocks
 from dfcm.kernels.euclidean import MASS, SUM, DenseEuclidean, step_centers
-from dfcm.kernels.search import search
+from dfcm.kernels.search import Search, search
 from dfcm.kernels.sweep import SQUARES
 
 HARD = 1.0  # the m of k-means, whose centres cannot collapse onto each other
@@ -50,16 +50,6 @@ class Fits(NamedTuple):
         return self.lines[1]  # type: ignore[no-any-return]
 
 
-class Search(NamedTuple):
-    """The stages of a local search; see `kernels.search`."""
-
-    seeding: bool = False
-    steps: int = 0
-    tol: float = 0.0
-    rounds: int = 0
-    seed: int = 0
-
-
 @dataclass(frozen=True, eq=False)
 class Model:
     """Clusters, and the way that rows are shared among them. A model is never changed in place.
@@ -90,11 +80,19 @@ class Model:
         return table.T
 
     def memberships(self, squares: Array) -> Array:
-        """u from D, whose last column is the noise cluster if there is one."""
+        """u from D, whose last column is the noise cluster if there is one. m is above 1."""
         return blocks.memberships(squares, self.m)
 
+    def shares(self, u: Array) -> Array:
+        """How much each row counts toward each cluster, at weight 1."""
+        return u**self.m
+
+    def row_costs(self, squares: Array, u: Array) -> Array:
+        """Each row's part of the objective, at weight 1."""
+        return (self.shares(u) * squares).sum(axis=1)  # type: ignore[no-any-return]
+
     def sums(self, rows: Array, shares: Array) -> Array:
-        """What `updated` needs of these rows, in a form that adds up. `shares` is w u^m."""
+        """What `updated` needs of these rows, in a form that adds up. `shares` are weighted."""
         seen = ~np.isnan(rows)
         shares = shares * (rows.shape[1] / seen.sum(axis=1, keepdims=True))
         mass = np.einsum("ji,jf->if", shares, seen)  # BLAS would round as its threads fall
@@ -112,6 +110,19 @@ class Model:
     def center_distances(self, other: Self) -> Array:
         """How far each of its clusters is from each of `other`'s. Subsets are matched by this."""
         return np.sqrt(self.squared_distances(other.centers).T)
+
+    def averaged(self, centers: Array, weights: Array, firsts: Array) -> Array:
+        """The weighted mean of each group of centres. Groups are runs, which begin at `firsts`.
+
+        It is one step from the group's heaviest member, with the members as the rows.
+        """
+        means = []
+        for members, own in zip(
+            *(np.split(k, firsts[1:]) for k in (centers, weights)), strict=True
+        ):
+            one = self.with_centers(members[[own.argmax()]])
+            means.append(one.updated(one.sums(members, own[:, None])).centers[0])
+        return np.array(means)
 
     def curvature(self, sums: Array) -> Array | None:
         """Half the objective's second derivative along each coordinate of the centres.
@@ -166,7 +177,7 @@ class Model:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         """The model that `to_dict` described, with arrays as arrays or as lists."""
-        given = {}
+        given: dict[str, Any] = {}
         for field in fields(cls):
             key = _STORED_AS.get(field.name, field.name)
             if key in stored or field.default is MISSING:
@@ -179,18 +190,18 @@ class Model:
 
     def totals(self, rows: Matrix, weights: Array | None) -> Totals:
         total = Totals(self.sums(np.ones((0, rows.shape[1])), np.ones((0, len(self.centers)))), 0.0)
-        for at, run, squares, u in self._runs(rows):
-            shares = u**self.m * (1.0 if weights is None else weights[at, None])
-            sums = self.sums(run, shares[:, : len(self.centers)])
-            total = total + Totals(sums, float((shares * squares).sum()))
+        for at, run, _, u, costs in self._runs(rows):
+            w = np.ones(len(at)) if weights is None else weights[at]
+            sums = self.sums(run, w[:, None] * self.shares(u)[:, : len(self.centers)])
+            total = total + Totals(sums, float((w * costs).sum()))
         return total
 
     def fits(self, rows: Matrix) -> Fits:
         labels, lines = np.full(rows.shape[0], -1, np.int32), np.zeros((3, rows.shape[0]))
-        for at, _, squares, u in self._runs(rows):
-            closest = squares.argmin(axis=1)
-            labels[at] = np.where(closest < len(self.centers), closest, -1)
-            lines[0, at] = (u**self.m * squares).sum(axis=1)
+        for at, _, squares, u, costs in self._runs(rows):
+            top = u.argmax(axis=1)
+            labels[at] = np.where(top < len(self.centers), top, -1)
+            lines[0, at] = costs
             lines[1:, at] = np.sort(squares, axis=1)[:, :2].T
         return Fits(labels, lines)
 
@@ -211,29 +222,29 @@ class Model:
             labels[:] = fits.labels
         if memberships is not None:
             memberships[:] = np.nan
-            for at, _, _, u in self._runs(rows):
+            for at, _, _, u, _ in self._runs(rows):
                 memberships[at] = u[:, : len(self.centers)]
         return float((fits.lines[0] * (1.0 if weights is None else weights)).sum())
 
     def distances(self, rows: Matrix, out: Array) -> None:
         """Fill `out`, rows x clusters, with the distances that users see."""
         out[:] = np.nan
-        for at, _, squares, _ in self._runs(rows):
+        for at, _, squares, _, _ in self._runs(rows):
             out[at] = squares[:, : len(self.centers)] ** self.exponent
 
-    def searched(self, rows: Matrix, weights: Array, stages: Search) -> tuple[Self, float]:
-        """The model after a local search on usable rows, and its objective one step earlier."""
+    def searched(self, rows: Matrix, weights: Array, stages: Search, seed: int) -> Self:
+        """The model after a local search on usable rows."""
         centers = self.centers.copy()
-        objective = search.interpreted(self.dense(rows), weights, _Space(self), centers, *stages)
-        return self.with_centers(centers), objective
+        search(self.dense(rows), weights, _Space(self), centers, stages, seed)
+        return self.with_centers(centers)
 
     def dense(self, rows: Matrix) -> Array:
         if not isinstance(rows, np.ndarray):
             raise TypeError(f"The {self.name} distance needs dense data; got sparse rows.")
         return rows.astype(np.float64, copy=False)
 
-    def _runs(self, rows: Matrix) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """Some usable rows at a time: their places, their values, D and u."""
+    def _runs(self, rows: Matrix) -> Iterator[tuple[Array, ...]]:
+        """Some usable rows at a time: their places, their values, D, u and their costs."""
         blocks.check_shape(rows := self.dense(rows), None, self.centers.shape[1])
         if np.isinf(rows).any():
             raise blocks.infinite_value(rows)
@@ -243,9 +254,11 @@ class Model:
             squares = self.squared_distances(run)
             if self.noise:
                 squares = np.column_stack([squares, np.full(len(run), self.noise)])
-            hard = self.m == HARD
-            u = blocks.memberships(squares, HARD) if hard else self.memberships(squares)
-            yield at, run, squares, u
+            if self.m == HARD:  # whatever the membership rule
+                yield at, run, squares, blocks.memberships(squares, HARD), squares.min(axis=1)
+            else:
+                u = self.memberships(squares)
+                yield at, run, squares, u, self.row_costs(squares, u)
 
 
 class _Space(NamedTuple):

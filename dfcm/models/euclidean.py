@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from dfcm.arrays import Array, Matrix
 from dfcm.kernels import blocks
 from dfcm.kernels.euclidean import COSINE_RADIUS, MASS, DenseEuclidean
+from dfcm.kernels.search import Search
 from dfcm.kernels.sparse import SparseEuclidean
-from dfcm.models.base import Search
 from dfcm.models.fused import Fused
 
 
@@ -37,9 +37,9 @@ class Euclidean(Fused):
     def plain(self) -> Self:
         return self
 
-    def searched(self, rows: Matrix, weights: Array, stages: Search) -> tuple[Self, float]:
-        centers, objective = blocks.searched(rows, weights, self.kernel(rows)[1], *stages)
-        return self.replaced(centers=centers), objective
+    def searched(self, rows: Matrix, weights: Array, stages: Search, seed: int) -> Self:
+        kernel = self.kernel(rows)[1]
+        return self.replaced(centers=blocks.searched(rows, weights, kernel, stages, seed))
 
 
 class Cosine(Euclidean):

@@ -25,6 +25,11 @@ class Fused(Model):
         self._sweep(rows, None, table=table, content=SQUARES)
         return table.T
 
+    def averaged(self, centers: Array, weights: Array, firsts: Array) -> Array:
+        offsets = (centers - centers[0]) * weights[:, None]  # a huge constant column stays constant
+        means = np.add.reduceat(offsets, firsts) / np.add.reduceat(weights, firsts)[:, None]
+        return centers[0] + means  # type: ignore[no-any-return]
+
     def totals(self, rows: Matrix, weights: Array | None) -> Totals:
         sums = np.empty(self.sums_shape())
         return Totals(sums, self._sweep(rows, weights, sums=sums))

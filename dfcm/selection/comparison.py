@@ -37,6 +37,8 @@ class Solution(NamedTuple, Generic[M]):
 
 def scored(sample: Sample, model: M) -> Solution[M]:
     (c, p), fits = model.centers.shape, model.fits(sample.values)
+    if model.noise:  # a margin is to the next cluster, however near the noise is
+        fits.lines[2] = model.replaced(noise=0.0).fits(sample.values).lines[2]
     table = np.zeros((4, c))
     objective, squares = measure_margins(fits.labels, sample.weights, fits.lines, table)
     fewest, n_apart, entropy = min(_FEWEST_ROWS, sample.size // c), 0, 0.0

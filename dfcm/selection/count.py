@@ -6,15 +6,18 @@ from functools import partial
 from typing import NamedTuple
 
 from dfcm.engine import Block
-from dfcm.engine.sample import Sample
+from dfcm.engine.sample import FEW_ROWS, Sample
 from dfcm.findings import Finding
-from dfcm.selection import validity
+from dfcm.models import Model
+from dfcm.selection import noise, validity
 from dfcm.selection.comparison import Score, Solution, best
 
 MOST_COUNTS = 160  # the scan's time grows as the square of this
 _COARSE_RATIO = 1.35  # the indices' peaks are wider than this
 _ALL_OF = 32  # so many given counts are all tried
-_FEW_VALUES = 12  # so many distinct rows may be codes, with a cluster for each
+_FEW_VALUES, _REPEATS = 12, 3  # so many rows, each so often, may be codes with a cluster for each
+_VALUES_PER_CLUSTER = 4  # otherwise; fewer have no spread to speak of, and a grid needs one more
+_DEFAULT_COUNT = 8  # a few heavy rows limit the count, but not to below this
 _CLEAR_SILHOUETTE = 0.55  # Kaufman and Rousseeuw call a structure weak below about a half
 _SIGNS = {"calinski_harabasz": -1, "fuzzy_silhouette": -1, "davies_bouldin": 1, "xie_beni": 1}
 
@@ -36,14 +39,19 @@ def largest_count(n_rows: int) -> int:
     return max(2, min(math.isqrt(n_rows), MOST_COUNTS))
 
 
-def trial(sample: Sample, n_rows: int, solution: Solution) -> Trial:
+def trial(sample: Sample, n_rows: int, solution: Solution[Model]) -> Trial:
     """The indices of a solution, on a sample that stands for `n_rows` rows."""
     sums = validity.piece_sums(solution.model, Block(*sample[:2]))
     indices = validity.Indices(solution.model, sums)
     values = {name: validity.quietly(getattr(indices, name)) for name in _SIGNS}
-    # The sample's rows, not their weights, are the degrees of freedom.
-    index = partial(indices.calinski_harabasz, _rows_seen(sample, n_rows))
-    return Trial(solution.score, values | {"calinski_harabasz": validity.quietly(index)})
+    n = _rows_seen(sample, n_rows)  # the rows, and not their weights, are the degrees of freedom
+    values["calinski_harabasz"] = validity.quietly(partial(indices.calinski_harabasz, n))
+    # As in the BIC, each coordinate and each cluster's size lengthens the description too.
+    model, score = solution
+    price = (model.centers.size + len(model.centers)) * math.log(n) / (2 * n)
+    if model.noise and not noise.substantial(sums.sizes).all():
+        values, price = dict.fromkeys(values, math.nan), math.inf  # it has a centre on the noise
+    return Trial(score._replace(length=score.length + price), values)
 
 
 def choose_count(
@@ -89,20 +97,18 @@ def choose_count(
 
 
 def _rows_seen(sample: Sample, n_rows: int) -> int:
-    """A sample of under 100 rows has had its equal rows merged."""
-    return min(n_rows, max(sample.size, 100))
+    """A small sample has had its equal rows merged, so its size may understate it."""
+    return min(n_rows, max(sample.size, FEW_ROWS))
 
 
 def _limit(sample: Sample, distinct: int, n_rows: int) -> int:
-    """The largest count to trust the indices at: all reward a cluster for each value.
-
-    A cluster needs four distinct rows, or five on a grid, and three rows' worth of weight.
-    """
-    if distinct <= min(_FEW_VALUES, n_rows / 3):
+    """The largest count to trust the indices at: all reward a cluster for each value."""
+    if distinct <= min(_FEW_VALUES, n_rows / _REPEATS):
         return max(2, distinct)
     on_a_grid = distinct < _rows_seen(sample, n_rows) / 2
-    rows = min((distinct + 2) / (5 if on_a_grid else 4), max(8, sample.effective_size / 3))
-    return int(max(2, min(rows, MOST_COUNTS)))
+    by_values = (distinct + 2) / (_VALUES_PER_CLUSTER + on_a_grid)
+    by_weight = max(_DEFAULT_COUNT, sample.effective_size / _REPEATS)
+    return int(max(2, min(by_values, by_weight, MOST_COUNTS)))
 
 
 def _coarse(allowed: list[int], top: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from dfcm.engine import Block
@@ -38,20 +39,22 @@ def choose(sample: Sample, start: Mahalanobis, request: Request) -> Choice:
     """Walk down from `start` on standardised rows, and take the best count that resolves."""
     counts, paper = request.counts, request.criterion == "gd"
     stops = {len(at.model.centers): at for at in merge_path.walk_down(sample, start, min(counts))}
-    rounds = {c: _round_clusters(sample, start, stops[c].model) for c in stops if c in counts}
-    starts = {
-        c: [rounds[c].model, stops[c].model] if c in rounds else [stops[c].model] for c in stops
-    }
-    hard_scores = {c: min(information(sample, model) for model in starts[c]) for c in stops}
+    hard_scores = {c: information(sample, stop.model) for c, stop in stops.items()}
+    round_clusters = cache(lambda c: _round_clusters(sample, start, stops[c].model))
+    walked, asked = dict(hard_scores), [c for c in stops if c in counts]
+    # A wrong merge spoils all smaller counts, so those are judged by their second solution too.
+    for c in asked[asked.index(min(asked, key=walked.__getitem__)) :]:
+        hard_scores[c] = min(walked[c], information(sample, round_clusters(c).model))
     # Fuzzy fits are dear, so the hard partitions' scores say which counts are worth one.
-    queue = sorted(rounds, key=lambda c: (hard_scores[c], c))
-    m = request.m or _choose_m(sample, rounds[queue[0]])
+    queue = sorted(asked, key=lambda c: (hard_scores[c], c))
+    m = request.m or _choose_m(sample, round_clusters(queue[0]))
     fitted: dict[int, Candidate] = {}
     while queue:
         c = queue.pop(0)
-        candidates = (
-            _candidate(sample, Solution(k, rounds[c].score), m, request) for k in starts[c]
-        )
+        starts = [round_clusters(c)]
+        if not math.isclose(information(sample, starts[0].model), walked[c]):  # else they are one
+            starts.append(starts[0]._replace(model=stops[c].model))
+        candidates = (_candidate(sample, hard, m, request) for hard in starts)
         fitted[c] = min(candidates, key=lambda candidate: candidate.score)
         best = min(fitted, key=lambda c: (fitted[c].score, c))
         if not paper and sum(candidate.resolved for candidate in fitted.values()) >= _FINALISTS:
@@ -103,7 +106,7 @@ def _softened(
 def _candidate(
     sample: Sample, hard: Solution[Mahalanobis], m: float, request: Request
 ) -> Candidate:
-    model, resolved = _softened(sample, hard, request.kind(**vars(hard.model) | {"m": m}))
+    model, resolved = _softened(sample, hard, request.kind(**vars(hard.model)).with_m(m))
     if request.criterion == "gd":  # the paper takes the smallest GD, resolved or not
         sums = validity.piece_sums(model, Block(*sample[:2]))
         return Candidate(validity.quietly(validity.Indices(model, sums).gd), resolved, model)

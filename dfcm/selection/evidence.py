@@ -16,7 +16,7 @@ _TIED = 0.02  # rows share a mean or a length if it varies this much less than i
 
 
 class ShuffleTest(NamedTuple):
-    """The share of the variance that k-means explains, in a sample and with its columns shuffled."""
+    """The share of the variance that k-means explains: really, and with columns shuffled."""
 
     real: float
     chance: float

@@ -24,6 +24,7 @@ _DISTINCT, _MERGED = 0.6, 0.55
 # Collapse sets in abruptly, and sooner on all rows than on a sample, so an m is tried with this
 # much more m - 1. The usual m gets the least that is safe, and a lower one enough to be decisive.
 _USUAL_HEADROOM, _HEADROOM = 1.1, 1.6
+_TABLE_VALUES = 2**17  # keeps rows x clusters in cache
 _SLOWLY = local.CONVERGED._replace(tol=1e-5)  # merging centres hardly lower the objective
 
 
@@ -59,14 +60,19 @@ def keeps_clusters(sample: Sample, hard: Solution[M], fuzzy: M) -> bool:
 
 
 def _least_own_share(sample: Sample, model: Model, owners: Array | None = None) -> float:
-    c, fits = len(model.centers), model.fits(sample.values)
-    shares = model.memberships(fits.lines[1:].T)[:, 0]
-    if owners is None:
-        owners = fits.labels
-    else:
-        shares = np.where(owners == fits.labels, shares, 1 - shares)
-    weights = blocks.sizes(owners, sample.weights, c)
-    own = blocks.sizes(owners, sample.weights * shares, c)
+    """Between a row's own cluster and its best other, the own one's share: the least mean of any.
+
+    A row's own cluster is its label, unless `owners` says otherwise.
+    """
+    c, labels, shares = len(model.centers), np.empty(sample.size, np.int32), np.empty(sample.size)
+    owners, step = labels if owners is None else owners, max(1, _TABLE_VALUES // c)
+    for cut in (slice(start, start + step) for start in range(0, sample.size, step)):
+        u = np.empty((len(labels[cut]), c))
+        model.assign(sample.values[cut], None, labels[cut], u)
+        u, own_cells = u.T.copy(), (owners[cut], np.arange(len(u)))
+        own, u[own_cells] = u[own_cells], 1e-300
+        shares[cut] = own / (own + u.max(axis=0))
+    weights, own = (blocks.sizes(owners, sample.weights * k, c) for k in (1, shares))
     return float((own[weights > 0] / weights[weights > 0]).min(initial=1))
 
 
@@ -83,7 +89,7 @@ def why_merged(sample: Sample, like: Model, model: Model, seed: int) -> Finding:
     hard = scored(sample, local.seeded(sample, like, c, local.SWAPS, seed))
     m = choose_m(sample, sample, hard, seed)
     if m is None:
-        return Finding("no_evidence")
+        return Finding("no_evidence", {})
     if m >= model.m:
-        return Finding("close_start")
+        return Finding("close_start", {})
     return Finding("too_fuzzy", {"m": model.m, "n_clusters": c, "working_m": m})

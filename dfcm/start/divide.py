@@ -4,28 +4,30 @@ This is the client's part. It only hands out the steps: workers draw and solve t
 the scheduler matches them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dfcm.arrays import Array
 from dfcm.engine import Rows
-from dfcm.engine.sample import Partition, Sample
+from dfcm.engine.sample import Partition
 from dfcm.findings import Finding
 from dfcm.fit import local
 from dfcm.models import Model
-from dfcm.selection import count, fuzzifier, noise
 from dfcm.selection.comparison import Solution, best_of
+from dfcm.selection.count import Count, Trial, choose_count, largest_count
+from dfcm.selection.fuzzifier import USUAL
 from dfcm.start import solve
 from dfcm.start.matching import Matching, match
 from dfcm.start.pilot import Pilot
-from dfcm.start.subsets import Pool, Subsets, dimensions, draw_subsets
+from dfcm.start.pool import Subsets
+from dfcm.start.subsets import dimensions, draw_subsets
 
-_ROUGH_COUNT = 32  # rough centres while the count is unknown
-_INDEX_ROWS = 8192  # on which counts are compared: 50 for each cluster of the largest
+_ROUGH_COUNT = 32  # rough centres while the count is unknown; more would slow the drawing pass
 _GENEROUS_NOISE = 4  # times the bulk's squared distance: no ordinary row lies so far from a centre
+
+Seeds = Callable[[], int]
 
 
 class Plan(NamedTuple):
@@ -40,13 +42,9 @@ class Plan(NamedTuple):
     matching: str = "mutual"  # or "paper"
 
     def count_range(self, n_rows: int) -> tuple[int, int]:
-        if self.counts is None:
-            return 2, count.largest_count(n_rows)
-        return (
-            (self.counts,) * 2
-            if isinstance(self.counts, int)
-            else (self.counts[0], self.counts[-1])
-        )
+        if isinstance(self.counts, int):
+            return self.counts, self.counts
+        return (self.counts[0], self.counts[-1]) if self.counts else (2, largest_count(n_rows))
 
 
 class Start(NamedTuple):
@@ -61,74 +59,66 @@ def divide_and_conquer(
     rows: Rows, pilot: Pilot, plan: Plan, rng: np.random.Generator, final_count: int | None = None
 ) -> Start:
     """The global start. `final_count` is the least that its clusters will be merged down to."""
-    seed = partial(local.new_seed, rng)
-    fewest, most = plan.count_range(pilot.n_usable)
-    square = _GENEROUS_NOISE * pilot.bulk if plan.noise is None else plan.noise
-    pilot = pilot._replace(like=pilot.like.replaced(noise=square))
+    seeds, (fewest, most) = partial(local.new_seed, rng), plan.count_range(pilot.n_usable)
+    noise = _GENEROUS_NOISE * pilot.bulk if plan.noise is None else plan.noise
+    pilot = pilot._replace(like=pilot.like.replaced(noise=noise))
 
     # Step 1: divide.
     rough = min(most, max(fewest, _ROUGH_COUNT))
     shape = dimensions(pilot, fewest, most, plan.n_subsets, plan.subset_size)
-    subsets = draw_subsets(rows, pilot, rough, final_count or fewest, *shape, seed())
-    like, choice = _count_and_noise(subsets, pilot, plan, rng)
-    c = choice.chosen if choice else most
+    subsets = draw_subsets(rows, pilot, rough, final_count or fewest, *shape, seeds())
 
     # Step 2: conquer each subset, first hard and then at m.
-    each = range(subsets.count)
-    hard = subsets.map(partial(solve.solve_hard, like, seed()), [(k, c) for k in each])
-    m = plan.m or subsets.run(partial(_choose_m, pilot.sample, best_of(hard), seed()))
-    fuzzy = partial(solve.solve_fuzzy, m or fuzzifier.USUAL, plan.subset_init, seed())
-    solutions, sizes = zip(*subsets.map(fuzzy, [*enumerate(hard)]), strict=True)
-    if plan.subset_size is None:
-        solutions, sizes = _on_every_row(rows.seen(excluded=subsets.outliers), solutions, seed())
+    like, count = _noise_and_count(subsets, pilot, plan, seeds)
+    c, each = count.chosen if count else most, range(subsets.count)
+    hard = subsets.run(*(partial(solve.solve_hard, like, c, k, seeds()) for k in each))
+    m, solved = _soften(subsets, pilot, plan, hard, seeds)
+    if plan.subset_size is None:  # the paper's subsets, which cover every row
+        whole = Partition.of(rows.n_rows, subsets.count, None, seeds())
+        kept = rows.seen(excluded=subsets.outliers)
+        solved = kept.map_partition(partial(solve.solve_whole, solved), whole)
 
     # Steps 3 and 4: match the clusters, and take the weighted means.
+    solutions, sizes = zip(*solved, strict=True)
     through_hub = plan.matching == "mutual"
     matching = rows.executor.coordinate(partial(match, solutions, np.array(sizes), through_hub))
     model = solutions[0].model.with_centers(matching.centers)
-    findings = [Finding("no_evidence")] * (m is None) + (choice.findings if choice else [])
-    return Start(model, matching, subsets, choice.table if choice else None, findings)
+    findings = [Finding("no_evidence", {})] * (m is None) + (count.findings if count else [])
+    return Start(model, matching, subsets, count.table if count else None, findings)
 
 
-def _count_and_noise(
-    subsets: Subsets, pilot: Pilot, plan: Plan, rng: np.random.Generator
-) -> tuple[Model, count.Count | None]:
+def _noise_and_count(
+    subsets: Subsets, pilot: Pilot, plan: Plan, seeds: Seeds
+) -> tuple[Model, Count | None]:
     """The model with its noise distance, and the count, where either is left to the data."""
-    like, choice, choosing = pilot.like, None, not isinstance(plan.counts, int)
+    like, count, n, choosing = pilot.like, None, pilot.n_usable, not isinstance(plan.counts, int)
+
+    def try_counts(counts: list[int]) -> list[Trial]:
+        return subsets.run(*(partial(solve.try_count, like, c, n, seeds()) for c in counts))
+
     for _ in range(2 if choosing and plan.noise is None else 1):  # then each needs the other
         if choosing:
-            task = partial(_try_count, like, pilot.n_usable, local.new_seed(rng))
-            try_counts = partial(subsets.map, task)
-            choice = count.choose_count(try_counts, pilot.sample, pilot.n_usable, plan.counts)
+            count = choose_count(try_counts, pilot.sample, n, plan.counts)
         if plan.noise is None:
-            c, seed = choice.chosen if choice else plan.counts, local.new_seed(rng)
-            like = like.replaced(noise=subsets.run(partial(_noise_square, pilot.like, c, seed)))
-    return like, choice
+            c = count.chosen if count else plan.counts
+            (noise,) = subsets.run(partial(solve.choose_noise, pilot.like, c, seeds()))
+            like = like.replaced(noise=noise)
+    return like, count
 
 
-def _on_every_row(
-    rows: Rows, solutions: Sequence[Solution], seed: int
-) -> tuple[tuple[Solution, ...], tuple[Array, ...]]:
-    """The paper's subsets, which cover every row. Each goes on from one of the drawn subsets."""
-    task = partial(solve.solve_whole, solutions)
-    solved = rows.map_partition(task, Partition.of(rows.n_rows, len(solutions), None, seed))
-    solutions, sizes = zip(*solved, strict=True)
-    return solutions, sizes
+def _soften(
+    subsets: Subsets, pilot: Pilot, plan: Plan, hard: list[Solution[Model]], seeds: Seeds
+) -> tuple[float | None, list[solve.Solved]]:
+    """m, which is None where there is no evidence of clusters, and each subset's FCM."""
+    own_seeds = [seeds() for _ in hard]
+    choose = partial(solve.choose_m, best_of(hard), pilot.sample, seeds())
 
+    def tasks(m: float) -> list[Any]:
+        pairs = enumerate(zip(hard, own_seeds, strict=True))
+        return [partial(solve.solve_fuzzy, one, m, plan.subset_init, k, s) for k, (one, s) in pairs]
 
-# These run on a worker.
-
-
-def _try_count(like: Model, n_rows: int, seed: int, pool: Pool, c: int) -> count.Trial:
-    solver = solve.solve_hard if c <= _ROUGH_COUNT else solve.solve_k_means
-    solution = solver(like, seed, pool, (c % pool.n_subsets, c))
-    return count.trial(pool.sample(_INDEX_ROWS), n_rows, solution)
-
-
-def _noise_square(like: Model, c: int, seed: int, pool: Pool) -> float:
-    return noise.noise_square(solve.common_sample(pool, c), like, c, seed)
-
-
-def _choose_m(uniform: Sample, hard: Solution, seed: int, pool: Pool) -> float | None:
-    sample = solve.common_sample(pool, len(hard.model.centers))
-    return fuzzifier.choose_m(sample, uniform.without(pool.outliers), hard, seed)
+    if plan.m:
+        return plan.m, subsets.run(*tasks(plan.m))
+    # The usual m is the likely answer, so the other workers go ahead with it.
+    m, *solved = subsets.run(choose, *tasks(USUAL))
+    return m, solved if m in (USUAL, None) else subsets.run(*tasks(m))

@@ -18,8 +18,8 @@ from dfcm.selection import ellipsoids
 from dfcm.start.closest_pair import closest_pair_means
 from dfcm.start.divide import Plan, Start, divide_and_conquer
 from dfcm.start.pilot import Pilot
+from dfcm.start.pool import Pool
 from dfcm.start.standardize import feature_scales, standardize
-from dfcm.start.subsets import Pool
 
 MOST_STARTING_CLUSTERS = 64  # the walk's time grows as the square of this
 _WALK_ROWS, _WALK_ROWS_PER_CLUSTER = 4096, 60  # enough for the covariances of the last clusters
@@ -36,9 +36,8 @@ def starting_count(n_rows: int, counts: Sequence[int] | None) -> int:
     many = max(2, min(math.isqrt(n_rows), MOST_STARTING_CLUSTERS))
     if not counts:
         return many
-    return max(
-        min(many, n_rows), min(2 * max(counts), n_rows // 3), min(max(counts), n_rows), min(counts)
-    )
+    most = max(many, min(2 * max(counts), n_rows // 3), max(counts))
+    return max(min(most, n_rows), min(counts))
 
 
 def start_ellipsoids(
@@ -50,7 +49,7 @@ def start_ellipsoids(
     init: str,
     rng: np.random.Generator,
 ) -> tuple[Start, ellipsoids.Choice]:
-    """The `plan.counts` clusters that the walk starts from, and its choice, in the input's units."""
+    """The many clusters that the walk starts from, and its choice, in the input's units."""
     origin, scales = pilot.like.centers[0], features.scales
     spreads = np.divide(1, scales, out=np.zeros(len(scales)), where=scales > 0)
     transform = partial(standardize, origin, scales)
@@ -65,7 +64,7 @@ def start_ellipsoids(
 
     unitless = Features((scales > 0) * 1.0, features.floors * scales**2)
     spheres = Mahalanobis.spheres(centers, HARD, unitless, merge_path.SHRINKAGES[0])
-    model, path = start.subsets.run(partial(_choose, spheres, request))
+    ((model, path),) = start.subsets.run(partial(_choose, spheres, request))
 
     shapes = Shapes.of(model.shapes.covariances * np.outer(spreads, spreads), features)
     model = model.replaced(

@@ -6,10 +6,12 @@ This is the scheduler's part.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from dfcm.arrays import Array
+from dfcm.models import Model
 from dfcm.selection.comparison import Solution, best
 
 Pair = tuple[int, int]
@@ -48,7 +50,7 @@ class Matching:
     included: Array
 
 
-def match(solutions: Sequence[Solution], sizes: Array, through_hub: bool) -> Matching:
+def match(solutions: Sequence[Solution[Any]], sizes: Array, through_hub: bool) -> Matching:
     """Join the subsets through the best one, or else in a chain, as the paper does."""
     models, scores = zip(*solutions, strict=True)
     n_subsets, c = sizes.shape
@@ -60,7 +62,7 @@ def match(solutions: Sequence[Solution], sizes: Array, through_hub: bool) -> Mat
     groups = global_matrix(local, n_subsets, c, hub)
     included = np.ones((c, n_subsets), bool) if hub is None else mutual(distances, groups, hub)
     centers = np.array([model.centers for model in models])
-    means = weighted_means(centers, sizes, groups, included)
+    means = weighted_means(models[0], centers, sizes, groups, included)
     return Matching(means, centers, sizes, hub, distances, local, groups, included)
 
 
@@ -112,9 +114,12 @@ def mutual(distances: Mapping[Pair, Array], groups: Array, hub: int) -> Array:
     return included
 
 
-def weighted_means(centers: Array, sizes: Array, groups: Array, included: Array) -> Array:
-    subsets = np.arange(len(centers))
+def weighted_means(
+    like: Model, centers: Array, sizes: Array, groups: Array, included: Array
+) -> Array:
+    (c, n_subsets), subsets = groups.shape, np.arange(len(centers))
     weights = sizes[subsets, groups] * included
     weights = np.where(weights.any(axis=1, keepdims=True), weights, included)
     weights /= weights.sum(axis=1, keepdims=True)
-    return np.einsum("is,isf->if", weights, centers[subsets, groups])  # type: ignore[no-any-return]
+    members = centers[subsets, groups].reshape(c * n_subsets, -1)
+    return like.averaged(members, weights.ravel(), np.arange(c) * n_subsets)

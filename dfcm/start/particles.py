@@ -6,12 +6,13 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.engine import Block, MemoryRows, Rows
+from dfcm.engine.sample import Sample
 from dfcm.fit import local, swarm
 from dfcm.models import Model
 from dfcm.selection.comparison import best, scored
 from dfcm.start.matching import Matching, local_matrix
 from dfcm.start.pilot import enough_rows
-from dfcm.start.subsets import Pool
+from dfcm.start.pool import Pool
 
 _SEARCH_ROWS = 8192  # each iteration sweeps them twice for every particle
 
@@ -36,10 +37,15 @@ def particles(start: Model, matching: Matching | None, n: int, seed: int, pool: 
 
 def search_subsets(search: Callable[[Rows], swarm.Result], c: int, pool: Pool) -> swarm.Result:
     """The swarm's search on the subsets' rows."""
-    sample = pool.sample(max(_SEARCH_ROWS, enough_rows(pool.rows, c)))
+    sample = _searched(pool, c)
     return search(MemoryRows([Block(*sample[:2])], sample.values.shape[1]))
 
 
 def is_better(found: Model, start: Model, pool: Pool) -> bool:
     """The swarm seeks the lowest objective, which may cost a small cluster its centre."""
-    return best([scored(pool.sample(), model).score for model in (start, found)]) == 1
+    sample = _searched(pool, len(start.centers))
+    return best([scored(sample, model).score for model in (start, found)]) == 1
+
+
+def _searched(pool: Pool, c: int) -> Sample:
+    return pool.sample(max(_SEARCH_ROWS, enough_rows(pool.rows, c)))

@@ -16,6 +16,9 @@ from dfcm.models import HARD, Euclidean, Model
 _PILOT_ROWS = 1536  # enough to judge the tails of the distances, and to shuffle fairly
 _ROWS, _ROWS_PER_CLUSTER = 640, 33  # a centre's error is then a sixth of its cluster's spread
 _SPARSE_ROWS = 4  # times as many: sparse rows share few features, so a cluster takes more to see
+_MOSTLY_USABLE = 0.75  # of the rows wanted; a few empty ones are not worth another draw
+_MOST_GROWTH = 64  # from one draw to the next, since an empty draw says nothing of how many to take
+_MEDIAN_ROWS = 32  # the middle only has to lie among the rows
 _BULK = 0.8  # the share of the rows that sets the scale, so that the rest may be anywhere
 _GROSS = 100  # times the bulk's squared distance; rows beyond would swamp the spread
 
@@ -37,9 +40,9 @@ def draw_pilot(
     while True:
         sample = rows.draw(size, local.new_seed(rng))
         whole, stretch = rows.n_rows < 2 * size, max(1, rows.n_rows // size)
-        if whole or sample.size >= wanted * _breadth(sample) * 0.75:
+        if whole or sample.size >= wanted * _breadth(sample) * _MOSTLY_USABLE:
             break
-        size *= min(64, 1 + wanted * _breadth(sample) // (sample.size + 1))
+        size *= min(_MOST_GROWTH, 1 + wanted * _breadth(sample) // (sample.size + 1))
     n_usable = min(rows.n_rows, sample.size * stretch)
     if n_usable < fewest:
         raise ValueError(
@@ -82,7 +85,7 @@ def _middle(rows: Rows, sample: Sample) -> tuple[Array, list[Finding]]:
     p = rows.n_features
     if is_sparse(sample.values):
         return np.zeros(p), []
-    few = sample.values[:: max(1, sample.size // 32)]
+    few = sample.values[:: max(1, sample.size // _MEDIAN_ROWS)]
     columns = np.sort(sample.values if np.isnan(few).any() else few, axis=0)  # gaps sort last
     middle = columns[(columns == columns).sum(axis=0) // 2, np.arange(p)].astype(np.float64)
     if not (unseen := np.isnan(middle)).any():

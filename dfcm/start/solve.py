@@ -1,4 +1,4 @@
-"""Step 2, on the workers: cluster one subset. Its solutions are scored on rows of all subsets."""
+"""Step 2: the workers' tasks. Each clusters one subset, and is scored on rows of all subsets."""
 
 from collections.abc import Sequence
 
@@ -8,69 +8,80 @@ from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.models import HARD, Model
+from dfcm.selection import count, fuzzifier, noise
 from dfcm.selection.comparison import Solution, best_of, scored
 from dfcm.start.pilot import enough_rows
-from dfcm.start.subsets import FEWEST_SUBSETS, SMALL_CLUSTERS, Pool
+from dfcm.start.pool import Pool
+from dfcm.start.subsets import FEWEST_SUBSETS, SMALL_CLUSTERS
 
 _SPARE_CELLS = 4  # beyond twice the count: with few clusters, the largest would take all cells
-# A continuum has many optima of nearly equal worth, so a round of blind swaps follows a failure.
-_IN_A_CONTINUUM = local.SWAPS._replace(rounds=2)
+_MOST_MERGED = 500  # clusters; the table of distances between cells grows as the square
+_CELLS_UP_TO = 32  # clusters, while counts are compared; beyond, cells would treble a scan's time
+_INDEX_ROWS = 8192  # on which counts are compared: 50 for each cluster of the largest
+# Where there are many optima of nearly equal worth, a round of blind swaps follows a failure.
+_THOROUGH = local.SWAPS._replace(rounds=2)
+
+Solved = tuple[Solution[Model], Array]  # with the sizes of its clusters
 
 
-def solve_k_means(like: Model, seed: int, pool: Pool, task: tuple[int, int]) -> Solution[Model]:
-    """c hard clusters of subset k, by k-means++ and swap search."""
-    k, c = task
-    few = pool.subset(k, enough_rows(pool.rows, c))
-    return scored(common_sample(pool, c), local.seeded(few, like, c, local.SWAPS, seed + (k << 32)))
-
-
-def solve_hard(like: Model, seed: int, pool: Pool, task: tuple[int, int]) -> Solution[Model]:
+def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[Model]:
     """c hard clusters of subset k: k-means, or else more cells merged down, if that is better.
 
     k-means would rather halve a large cluster than find a small one. Among twice as many cells
     the small one gets its own, and the merging knows sizes.
     """
-    (k, c), k_means = task, solve_k_means(like, seed, pool, task)
-    if k_means.score.n_apart == c or c == 1:
+    few = pool.subset(k, enough_rows(pool.rows, c))
+    k_means = scored(_common(pool, c), local.seeded(few, like, c, local.SWAPS, seed))
+    if k_means.score.n_apart == c or not 1 < c <= _MOST_MERGED:
         return k_means
     subset = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c))
-    cells = local.seeded(
-        subset,
-        like,
-        2 * c + _SPARE_CELLS,
-        local.SWAPS if k_means.score.n_apart else local.ROUGH,
-        seed + (k << 32) + 1,
-    )
+    stages = local.SWAPS if k_means.score.n_apart else local.ROUGH  # a continuum repays no search
+    cells = local.seeded(subset, like, 2 * c + _SPARE_CELLS, stages, seed + 1)
     merged = local.search(subset, local.merged(subset, cells, c), local.ROUGH)
-    return best_of([k_means, scored(common_sample(pool, c), merged)])
+    return best_of([k_means, scored(_common(pool, c), merged)])
 
 
 def solve_fuzzy(
-    m: float, method: str, seed: int, pool: Pool, task: tuple[int, Solution]
-) -> tuple[Solution, Array]:
-    """FCM on subset k, and the sizes of its clusters.
-
-    It starts from the subset's hard solution, unless `method` is "k-means++" or "random".
-    """
-    k, (model, score) = task
-    subset, seed, c = pool.subset(k), seed + (k << 32), len(model.centers)
-    model, stages = model.with_m(m), local.CONVERGED
+    hard: Solution[Model], m: float, method: str, k: int, seed: int, pool: Pool
+) -> Solved:
+    """FCM on subset k, from its hard solution unless `method` is "k-means++" or "random"."""
+    subset, c = pool.subset(k), len(hard.model.centers)
+    model, stages = hard.model.with_m(m), local.CONVERGED
     if method != "swap":
         model = local.initial(subset, model.reordered(np.arange(1)), c, method, seed)
-    elif not score.separated and m != HARD:
-        stages = _IN_A_CONTINUUM
+    elif not hard.score.separated and m != HARD:
+        stages = _THOROUGH
     model = local.search(subset, model, stages, seed)
-    return scored(common_sample(pool, c), model), local.sizes(subset, model)
+    return scored(_common(pool, c), model), local.sizes(subset, model)
 
 
-def solve_whole(solutions: Sequence[Solution], k: int, subset: Sample) -> tuple[Solution, Array]:
+def solve_whole(solved: Sequence[Solved], k: int, subset: Sample) -> Solved:
     """FCM on all rows of a subset that may be too large to search, from a sample's solution."""
-    model, score = solutions[k]
+    model, score = solved[k][0]
     if subset.size:
         model = local.search(subset.canonical(), model, local.CONVERGED)
     return Solution(model, score), local.sizes(subset, model)
 
 
-def common_sample(pool: Pool, c: int) -> Sample:
-    """The rows on which solutions are compared, and m is tried."""
+def try_count(like: Model, c: int, n_rows: int, seed: int, pool: Pool) -> count.Trial:
+    """A count is solved on the subset that the seed picks. All are scored on the same rows."""
+    k, sample = seed % pool.n_subsets, pool.sample(_INDEX_ROWS)
+    if c <= _CELLS_UP_TO:
+        model = solve_hard(like, c, k, seed, pool).model
+    else:
+        model = local.seeded(pool.subset(k), like, c, _THOROUGH, seed)
+    # The indices of neighbouring counts differ by less than the error of one subset's centres.
+    return count.trial(sample, n_rows, scored(sample, local.search(sample, model, local.ROUGH)))
+
+
+def choose_m(hard: Solution[Model], uniform: Sample, seed: int, pool: Pool) -> float | None:
+    sample = _common(pool, len(hard.model.centers))
+    return fuzzifier.choose_m(sample, uniform.without(pool.outliers), hard, seed)
+
+
+def choose_noise(like: Model, c: int, seed: int, pool: Pool) -> float:
+    return noise.noise_square(_common(pool, c), like, c, seed)
+
+
+def _common(pool: Pool, c: int) -> Sample:
     return pool.sample(FEWEST_SUBSETS * enough_rows(pool.rows, c))

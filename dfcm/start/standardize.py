@@ -6,6 +6,9 @@ from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 
 _DEPENDENT = 1e-8  # of a feature's variance is left unexplained by the features before it
+# One mistyped value must not pass for the spread of its whole column, so values are clipped at
+# so many times the size that this share of them stay within.
+_CLIP, _BULK = 3, 0.98
 
 
 def standardize(origin: Array, scales: Array, values: Array) -> Array:
@@ -17,16 +20,14 @@ def feature_scales(sample: Sample, origin: Array) -> Array:
     values = sample.values - origin
     seen = ~np.isnan(values)
     values = np.where(seen, values, 0)
-    # One mistyped value must not pass for the spread of its whole column.
-    bulk = np.sort(np.abs(values), axis=0)[int(0.98 * (sample.size - 1))]
-    bound = np.where(bulk > 0, 3 * bulk, np.inf)
+    bulk = np.sort(np.abs(values), axis=0)[int(_BULK * (sample.size - 1))]
+    bound = np.where(bulk > 0, _CLIP * bulk, np.inf)
     spreads = _spreads(np.clip(values, -bound, bound), seen * sample.weights[:, None])
     varies = spreads > 1e-14 * np.abs(origin)
     scales = np.divide(1, spreads, out=np.zeros(len(origin)), where=varies)
     complete = seen[:, varies].all(axis=1) & (np.abs(values) <= bound).all(axis=1)
-    if (
-        complete.sum() > 2 * varies.sum() > 0
-    ):  # with fewer rows, any feature follows from the others
+    # With fewer rows, any feature follows from the others.
+    if complete.sum() > 2 * varies.sum() > 0:
         scales[_dependent(values[complete] * scales)] = 0
     return scales
 
