@@ -2,6 +2,7 @@
 
 import copy
 import tracemalloc
+import warnings
 
 import dask.array as da
 import dask.dataframe as dd
@@ -335,3 +336,31 @@ def test_a_failed_refit_leaves_the_model_whole(fit):
     with pytest.raises(ValueError, match="inf"):
         model.fit(np.full((9, 5), np.inf))
     assert same_clusters(model.predict(B), y)
+
+
+@pytest.mark.parametrize("repeats", [1, 300])
+def test_typos_in_one_column_do_not_shield_each_other(fit, repeats):
+    X = np.tile(B, (repeats, 1))
+    X[[5, 150, 250], 0] = 1e4, 1.2e4, 1.4e4
+    with pytest.warns(ClusteringWarning, match="rows 5, 150, 250 "):
+        assert_clusters_of_b(fit(X), slice(6, 150))
+
+
+def test_typos_in_a_tenth_of_a_small_table(fit):
+    X = B[::10].copy()
+    X[[1, 12, 25], [0, 1, 0]] = 999, 999, -999
+    with pytest.warns(ClusteringWarning, match="rows 1, 12, 25 "):
+        assert_array_equal(fit(X).cluster_sizes_, 9)
+
+
+def test_rare_counts_and_a_small_scattered_cluster_are_no_typos(fit):
+    warnings.simplefilter("ignore", ClusteringWarning)
+    rng = np.random.default_rng(0)
+    assert not len(fit(rng.poisson(0.05, (300, 5)), 4).stray_rows_)
+    X = np.r_[blobs([2000] * 2, 20)[0], rng.normal(200, 15, (40, 20))]
+    assert sorted(fit(X).cluster_sizes_) == [40, 2000, 2000]
+
+
+def test_rows_without_a_direction_are_not_passed_over_in_silence():
+    with pytest.warns(ClusteringWarning, match="only 1 distinct rows"):
+        FuzzyCMeans(2, metric="cosine").fit(np.zeros((50, 4)))

@@ -124,7 +124,7 @@ def test_a_subset_stands_for_all_rows_and_sees_the_small_cluster(size):
 def test_subsets_share_only_the_rows_that_fit_badly():
     pool = drawn(np.tile(B, (300, 1)), 3)
     numbers = np.concatenate([pool.subset(k).numbers for k in range(3)])
-    assert len(set(numbers)) == len(numbers)
+    assert sorted(numbers) == sorted(pool.rows.numbers) == sorted(set(numbers))
     pool = drawn(np.r_[np.tile(B, (300, 1)), np.tile([500, 500], (5, 1))], 4)
     assert all((pool.subset(k).numbers >= 90_000).sum() == 5 for k in range(3))
 

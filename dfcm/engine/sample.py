@@ -52,7 +52,11 @@ class Sample(NamedTuple):
         return len(self.numbers)
 
     def take(self, which: Array | slice) -> "Sample":
-        return Sample(take_rows(self.values, which), self.weights[which], self.numbers[which])
+        if is_sparse(self.values) or isinstance(which, slice) or which.dtype == bool:
+            values = _stacked([self.values[which]])
+        else:  # straight from columns to columns
+            values = self.values.T.take(which, axis=1).T
+        return Sample(values, self.weights[which], self.numbers[which])
 
     def without(self, numbers: Array) -> "Sample":
         return self.take(~np.isin(self.numbers, numbers)) if len(numbers) else self
@@ -108,12 +112,6 @@ def join(parts: Iterable[Sample]) -> Sample:
     parts = sorted(parts, key=lambda part: part.numbers[0] if part.size else -1)
     values, weights, numbers = zip(*parts, strict=True)
     return Sample(_stacked(values), np.concatenate(weights), np.concatenate(numbers))
-
-
-def take_rows(values: Matrix, which: Array | slice) -> Matrix:
-    if is_sparse(values) or isinstance(which, slice) or which.dtype == bool:
-        return _stacked([values[which]])
-    return values.T.take(which, axis=1).T  # straight from columns to columns
 
 
 def _stacked(parts: Sequence[Matrix]) -> Matrix:

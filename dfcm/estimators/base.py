@@ -27,7 +27,7 @@ from dfcm.fit.refine import Progress, in_order, refine
 from dfcm.models import Model
 from dfcm.notes import ClusteringWarning
 from dfcm.preprocessing import Preprocessing
-from dfcm.selection.outliers import tiny_clusters
+from dfcm.selection.diagnosis import tiny_clusters
 from dfcm.start.subsets import MOST_SUBSETS
 
 

@@ -14,7 +14,7 @@ from dfcm.findings import Finding
 from dfcm.fit import local
 from dfcm.fit.refine import Progress
 from dfcm.models.base import MODELS, Model, metrics
-from dfcm.selection import fuzzifier
+from dfcm.selection import diagnosis, fuzzifier
 from dfcm.start.divide import Plan, Start, divide_and_conquer
 from dfcm.start.pilot import Pilot, draw_pilot
 
@@ -157,10 +157,10 @@ class FuzzyCMeans(FuzzyClusterer):
             return []
         pilot = state.pilot or self._pilot(rows, np.random.default_rng(seed))
         sample = pilot.sample.without(state.outliers)
-        if not fuzzifier.has_merged(sample, model):
+        if not diagnosis.has_merged(sample, model):
             return []
         like = model.with_centers(pilot.like.centers)
-        return rows.executor.map(partial(fuzzifier.why_merged, sample, like, model), [seed])
+        return rows.executor.map(partial(diagnosis.why_merged, sample, like, model), [seed])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from dfcm.arrays import Array
-from dfcm.kernels.jit import kernel, leaf
+from dfcm.kernels.jit import kernel
 
 # The lines of `measure_margins`' table, which has a column for each cluster.
 ROWS, WEIGHT, MEAN, SQUARE = range(4)
@@ -48,24 +46,18 @@ def merge_cells(squares: Array, shares: Array, count: int, groups: Array) -> Non
     description length: Ward's rise in the squares, less the fall in the entropy of the sizes.
     """
     k = len(shares)
-    partners, costs = np.empty(k, np.intp), np.empty(k, np.float64)
     for i in range(k):
         groups[i] = i
-    a = b = -1
     for _ in range(k - count):
-        first = 0
-        for i in range(k):  # only a cell that has lost its partner must look at all others
-            if groups[i] != i:
-                costs[i] = math.inf
-            elif a < 0 or i == a or partners[i] == a or partners[i] == b:
-                partners[i], costs[i] = -1, math.inf
-                for other in range(k):
-                    if other != i and groups[other] == other:
-                        cost = _merge_cost(squares[i, other], shares[i], shares[other])
-                        if partners[i] < 0 or cost < costs[i]:
-                            partners[i], costs[i] = other, cost
-            first = i if groups[first] != first or costs[i] < costs[first] else first
-        a, b = first, partners[first]
+        a, b, least = -1, -1, math.inf
+        for i in range(k):
+            for other in range(i if groups[i] == i else 0):
+                if groups[other] == other:
+                    both = shares[i] + shares[other]
+                    x, y = shares[i] / both, shares[other] / both
+                    cost = both * (squares[i, other] * x * y + x * math.log(x) + y * math.log(y))
+                    if a < 0 or cost < least:
+                        a, b, least = other, i, cost
         shares[a] += shares[b]
         t = shares[b] / shares[a]
         between = squares[a, b]
@@ -73,8 +65,3 @@ def merge_cells(squares: Array, shares: Array, count: int, groups: Array) -> Non
             joint = (1 - t) * squares[a, i] + t * squares[b, i] - t * (1 - t) * between
             squares[a, i] = squares[i, a] = joint
             groups[i] = a if groups[i] == b else groups[i]
-
-
-@leaf
-def _merge_cost(square: float, a: float, b: float) -> float:
-    return square * a * b / (a + b) + a * math.log(a / (a + b)) + b * math.log(b / (a + b))

@@ -1,5 +1,7 @@
 """Random draws that depend on a seed and a row's number alone, and so not on chunks or threads."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dfcm.arrays import Array
@@ -28,74 +30,40 @@ def uniforms(seed: int, first: int, count: int) -> Array:
     return out
 
 
+class Importance(NamedTuple):
+    """A row's chance is `weight * (by_weight + by_excess * max(0, cost - typical))`, or `least`."""
+
+    by_weight: float
+    by_excess: float
+    typical: float
+    least: float
+
+
 @kernel
 def pick_by_importance(
-    chances: Array,
-    weights: Array,
-    by_weight: float,
-    by_cost: float,
-    typical: float,
-    least: float,
-    most: float,
-    n_subsets: int,
-    seed: int,
-    first: int,
-    picks: Array,
+    costs: Array, weights: Array, rule: Importance, most: float, seed: int, first: int, picks: Array
 ) -> int:
-    """Find the rows that fall in some subset, and return how many there are.
+    """Pick each row with its chance, and about `most` at most for their excess.
 
-    `chances` comes in with each row's cost. Its chance of each subset is then `weight *
-    (by_weight + by_cost * max(0, cost - typical))`, or `least` if that is more. The costs add
-    about `most` rows at most. The picked rows' chances, places and uniform draws are left at the
-    front of `chances`, `picks[0]` and `picks[1]`.
+    Returns their count. It leaves their places in `picks`, and in `costs` their chances, which may
+    exceed 1.
     """
-    for j in range(len(chances)):
-        chances[j] = max(0.0, chances[j] - typical)
+    for j in range(len(costs)):
+        costs[j] = max(0.0, costs[j] - rule.typical)
     for j in range(len(weights)):
-        chances[j] *= weights[j]
-    expected = _capped_sum(chances, by_cost)
+        costs[j] *= weights[j]
+    by_excess, expected = rule.by_excess, _capped_sum(costs, rule.by_excess)
     while expected > most:
-        by_cost *= min(0.5, most / expected)
-        expected = _capped_sum(chances, by_cost)
-    for j in range(len(chances)):  # apart from the next loop, so that it vectorises
-        chance = by_weight * (weights[j] if len(weights) else 1.0) + by_cost * chances[j]
-        chance = max(least, chance)
-        turns = uniform(seed, first + j) * n_subsets
-        chances[j] = chance if turns - np.floor(turns) < chance * n_subsets else 0.0
+        by_excess *= min(0.5, most / expected)
+        expected = _capped_sum(costs, by_excess)
+    for j in range(len(costs)):  # apart from the next loop, so that it vectorises
+        chance = rule.by_weight * (weights[j] if len(weights) else 1.0) + by_excess * costs[j]
+        chance = max(rule.least, chance)
+        costs[j] = chance if uniform(seed, first + j) < chance else 0.0
     found = 0
-    for j in range(len(chances)):
-        if chances[j] > 0:
-            chances[found], picks[0, found] = chances[j], j
-            picks[1, found] = uniform(seed, first + j)
-            found += 1
-    return found
-
-
-@kernel
-def pick_from_pool(
-    chances: Array,
-    points: Array,
-    weights: Array,
-    n_subsets: int,
-    subset: int,
-    thinning: float,
-    places: Array,
-    out: Array,
-) -> int:
-    """Find the pooled rows of a subset, or with -1 of any, and return how many there are.
-
-    Their chances are first multiplied by `thinning`. Their `places` and new weights, `out`, are
-    left at the front. A row that is in several subsets shares its weight among them.
-    """
-    found = 0
-    for j in range(len(chances)):
-        before, turns = chances[j] * n_subsets, points[j] * n_subsets
-        after, mark = before * thinning, int(turns)
-        arcs = min(np.ceil(after - (turns - mark)), n_subsets)  # that cover the row's point
-        behind = mark - subset + n_subsets * (mark < subset)
-        if arcs > (0 if subset < 0 else behind):
-            places[found] = j
-            out[found] = weights[j] * min(1, before) / min(1, after) / (1 if subset < 0 else arcs)
+    for j in range(len(costs)):
+        if costs[j] > 0:
+            picks[found], costs[found] = j, costs[j]
             found += 1
     return found
 

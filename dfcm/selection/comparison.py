@@ -17,7 +17,7 @@ from dfcm.models.base import M
 # A cluster stands apart if its rows' margins have a mean of this many standard deviations. Half a
 # Gaussian scores 1.3, and half an interval 1.7. Gaussians 6 deviations apart score 3.
 _APART = 2.0
-_FEWEST_ROWS = 4  # fewer margins say nothing of their spread
+FEWEST_ROWS = 4  # fewer say nothing of a cluster
 _MOSTLY = 0.75  # a few clusters of a continuum stand apart by chance, and a few true ones do not
 
 
@@ -41,7 +41,7 @@ def scored(sample: Sample, model: M) -> Solution[M]:
         fits.lines[2] = model.replaced(noise=0.0).fits(sample.values).lines[2]
     table = np.zeros((4, c))
     objective, squares = measure_margins(fits.labels, sample.weights, fits.lines, table)
-    fewest, n_apart, entropy = min(_FEWEST_ROWS, sample.size // c), 0, 0.0
+    fewest, n_apart, entropy = min(FEWEST_ROWS, sample.size // c), 0, 0.0
     total = float(sample.weights.sum())
     for rows, weight, mean, square in table.T.tolist():
         n_apart += c > 1 and rows >= fewest and mean > _APART * max(square - mean**2, 0) ** 0.5

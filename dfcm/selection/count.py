@@ -1,8 +1,10 @@
 """Which count: a coarse scan, then a fine one around the best counts."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from dfcm.engine import Block
@@ -10,7 +12,7 @@ from dfcm.engine.sample import FEW_ROWS, Sample
 from dfcm.findings import Finding
 from dfcm.models import Model
 from dfcm.selection import noise, validity
-from dfcm.selection.comparison import Score, Solution, best
+from dfcm.selection.comparison import Score, Solution
 
 MOST_COUNTS = 160  # the scan's time grows as the square of this
 _COARSE_RATIO = 1.35  # the indices' peaks are wider than this
@@ -72,28 +74,33 @@ def choose_count(
     allowed = [c for c in allowed if c <= min(distinct, n_rows - 1)] or allowed[:1]
     # With one feature Calinski-Harabasz grows without end, as any interval can be halved.
     index = "calinski_harabasz" if pilot.values.shape[1] > 1 else "fuzzy_silhouette"
-    top = allowed[-1] if counts else min(largest_count(n_rows), limit)
-    wanted = allowed if counts and len(allowed) <= _ALL_OF else _coarse(allowed, top)
+    top = len(allowed) if counts else bisect_right(allowed, largest_count(n_rows))
+    every = 1 if counts and top <= _ALL_OF else _COARSE_RATIO
+    places = {min(max(k, math.ceil(every**k) - 1), top - 1) for k in range(_ALL_OF)}
     found: dict[int, Trial] = {}
-    while wanted:
-        wanted = wanted[::-1]  # the longest tasks first
+    while wanted := sorted({allowed[k] for k in places} - {*found}, reverse=True):
         found.update(zip(wanted, try_counts(wanted), strict=True))
         ranked, tried = _ranked(found, index), sorted(found)
-        most_apart = sorted(tried, key=lambda c: -found[c].score.n_apart)
-        wanted = _finer(allowed, tried, [*ranked[:3], *most_apart[:2]])
-    scores = [
-        found[c].score._replace(objective=rank, separated=found[c].score.n_apart == c)
-        for rank, c in enumerate(ranked)
-    ]
-    chosen = ranked[best(scores)]
+        # Bisect beside the leaders, and go on beyond the top while it leads.
+        leaders = {*ranked[:3], *sorted(tried, key=lambda c: -found[c].score.n_apart)[:2]}
+        ends = [(a, b) for a, b in pairwise(tried) if leaders & {a, b}]
+        ends += (
+            [(ranked[0], math.ceil(ranked[0] * _COARSE_RATIO**2))] if ranked[0] == tried[-1] else []
+        )
+        places = {(allowed.index(a) + bisect_right(allowed, b)) // 2 for a, b in ends}
+    clear = [c for c in tried if found[c].score.n_apart == c]
+    chosen = min([ranked[0], *clear], key=lambda c: found[c].score.length)
 
     table: dict[str, list[float]] = {"n_clusters": [*tried]}
     table |= {name: [found[c].indices[name] for c in tried] for name in _SIGNS}
     table["standing_apart"] = [found[c].score.n_apart for c in tried]
     if chosen == distinct:
         return Count(chosen, table, [Finding("each_row_a_cluster", {"distinct": distinct})])
-    clear = found[chosen].score.n_apart == chosen < allowed[-1]
-    return Count(chosen, table, [] if clear else _doubts(found, ranked, chosen))
+    return Count(
+        chosen,
+        table,
+        [] if chosen in clear and chosen < allowed[-1] else _doubts(found, ranked, chosen),
+    )
 
 
 def _rows_seen(sample: Sample, n_rows: int) -> int:
@@ -109,27 +116,6 @@ def _limit(sample: Sample, distinct: int, n_rows: int) -> int:
     by_values = (distinct + 2) / (_VALUES_PER_CLUSTER + on_a_grid)
     by_weight = max(_DEFAULT_COUNT, sample.effective_size / _REPEATS)
     return int(max(2, min(by_values, by_weight, MOST_COUNTS)))
-
-
-def _coarse(allowed: list[int], top: int) -> list[int]:
-    counts = allowed[:1]
-    for c in allowed:
-        if counts[-1] < c <= top and (c >= int(counts[-1] * _COARSE_RATIO) or c == top):
-            counts.append(c)
-    return counts
-
-
-def _finer(allowed: list[int], tried: list[int], leaders: list[int]) -> list[int]:
-    """The middle of each untried stretch beside a leader; beyond the top only if the top leads."""
-    wanted = set()
-    for c in leaders:
-        at = tried.index(c)
-        beyond = math.ceil(c * _COARSE_RATIO**2) if c == leaders[0] else c
-        below, above = tried[max(at - 1, 0)], tried[at + 1] if c != tried[-1] else beyond
-        for low, high in (below, c), (c, above):
-            between = [k for k in allowed if low < k < high]
-            wanted.update(between[len(between) // 2 :][:1])
-    return sorted(wanted)
 
 
 def _ranked(found: dict[int, Trial], index: str) -> list[int]:

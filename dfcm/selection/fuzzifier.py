@@ -8,19 +8,18 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
-from dfcm.findings import Finding
 from dfcm.fit import local
 from dfcm.kernels import blocks
 from dfcm.models.base import M, Model
-from dfcm.selection.comparison import Solution, scored
+from dfcm.selection.comparison import FEWEST_ROWS, Solution
 from dfcm.selection.evidence import shuffle_test
 
 USUAL = 2.0
 LADDER = 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.07, 1.05, 1.03, 1.02, 1.01, 1.005, 1.002, 1.001
 
-# Between a row's two nearest clusters, the share that its own gets on average. Merged centres
-# split their rows evenly. Standardised Wine, at the edge of what m = 2 can do, has 0.63.
-_DISTINCT, _MERGED = 0.6, 0.55
+# The share that a cluster must keep of its rows, against their best other cluster. Merged centres
+# keep a half, and more than this would deny m = 2 to data that it suits, such as photographs.
+_DISTINCT = 0.6
 # Collapse sets in abruptly, and sooner on all rows than on a sample, so an m is tried with this
 # much more m - 1. The usual m gets the least that is safe, and a lower one enough to be decisive.
 _USUAL_HEADROOM, _HEADROOM = 1.1, 1.6
@@ -56,10 +55,10 @@ def choose_m(
 def keeps_clusters(sample: Sample, hard: Solution[M], fuzzy: M) -> bool:
     """Separate clusters must keep the very rows that they had. In a continuum centres may slide."""
     owners = hard.model.fits(sample.values).labels if hard.score.separated else None
-    return _least_own_share(sample, fuzzy, owners) > _DISTINCT
+    return least_own_share(sample, fuzzy, owners) > _DISTINCT
 
 
-def _least_own_share(sample: Sample, model: Model, owners: Array | None = None) -> float:
+def least_own_share(sample: Sample, model: Model, owners: Array | None = None) -> float:
     """Between a row's own cluster and its best other, the own one's share: the least mean of any.
 
     A row's own cluster is its label, unless `owners` says otherwise.
@@ -72,24 +71,8 @@ def _least_own_share(sample: Sample, model: Model, owners: Array | None = None) 
         u, own_cells = u.T.copy(), (owners[cut], np.arange(len(u)))
         own, u[own_cells] = u[own_cells], 1e-300
         shares[cut] = own / (own + u.max(axis=0))
-    weights, own = (blocks.sizes(owners, sample.weights * k, c) for k in (1, shares))
-    return float((own[weights > 0] / weights[weights > 0]).min(initial=1))
-
-
-def has_merged(sample: Sample, model: Model) -> bool:
-    """Whether some of a fitted model's centres lie on each other."""
-    return len(model.centers) > 1 and _least_own_share(sample, model) < _MERGED
-
-
-def why_merged(sample: Sample, like: Model, model: Model, seed: int) -> Finding:
-    """The cause, from a uniform sample."""
-    c, distinct = len(model.centers), sample.distinct().size
-    if distinct < c:
-        return Finding("few_distinct_rows", {"distinct": distinct, "n_clusters": c})
-    hard = scored(sample, local.seeded(sample, like, c, local.SWAPS, seed))
-    m = choose_m(sample, sample, hard, seed)
-    if m is None:
-        return Finding("no_evidence", {})
-    if m >= model.m:
-        return Finding("close_start", {})
-    return Finding("too_fuzzy", {"m": model.m, "n_clusters": c, "working_m": m})
+    rows, weights, own = (
+        blocks.sizes(owners, k, c) for k in (None, sample.weights, sample.weights * shares)
+    )
+    seen = rows >= max(1, min(FEWEST_ROWS, sample.size // c))
+    return float((own[seen] / weights[seen]).min(initial=1))

@@ -1,7 +1,5 @@
 """Which rows are outliers: those that are far from every cluster, alone, and worth a centre."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from dfcm.arrays import Array
@@ -9,69 +7,44 @@ from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.models import Model
 
-# A row is far at this many times the distance that this share of the rows stay within. That is 10
-# standard deviations in one feature, and more in several, so heavy tails seldom reach it.
-_FAR, _ORDINARY = 5.0, 0.95
-MOST_TOGETHER = 2  # three rows together are a cluster
-_PAIRS_FROM = 200  # among fewer rows than this, so are two
+BULK = 0.8  # the share of the rows that sets a scale, so that the rest may be anywhere
+_FAR = 6.0  # times the bulk's distance: 8 standard deviations in one feature, and more in several
+MOST_TOGETHER, _PAIRS_FROM = 2, 200  # three rows are a cluster, and among fewer than 200 so are two
+HANDFUL = 10  # more far rows in one region are a wide cluster or a tail, however scattered
 _ROWS_PER_CLUSTER = 4  # with fewer, nothing tells what an ordinary distance is
-_MOST_OUTLIERS = 64  # more than a handful are noise, and each is compared with all far rows
+_MOST_OUTLIERS = 64  # each is compared with all far rows, and so many are noise in any case
 _HEAVY = 0.99  # the quantile of uneven weights that one ordinary row may still have
-_TINY_ROWS, _TINY_SHARE = 10, 1 / 12  # of the average; in a small table every cluster has few rows
 
 
-class Fence(NamedTuple):
-    """The limits beyond which a row may be an outlier."""
+def far_square(squares: Array, reach: float) -> float:
+    """The squared distance at which a row is far, from a uniform sample's to the rough centres.
 
-    rough: Model
-    square: float  # the squared distance from the rough centres at which a row is far
-    gain: float  # about how much one more centre would lower the objective
-    company: float  # the most weight that is still no cluster
-
-
-def _company(sample: Sample) -> float:
-    """The weight of the rows that are no cluster yet, and half a row to spare.
-
-    Whole weights count as so many rows. Otherwise one row may weigh as much as the heavier ones.
+    It is beyond the data's own `reach` too, since clusters of counts may have no spread at all.
     """
+    return max(_FAR**2 * local.quantile(squares, BULK), reach)
+
+
+def row_weight(sample: Sample) -> float:
+    """Whole weights count as so many rows. Otherwise one row may weigh as the heavier ones do."""
     whole = (sample.weights == sample.weights.round()).all()
-    row = 1.0 if whole else local.quantile(sample.weights, _HEAVY)
-    many = max(sample.size, sample.weights.sum() / row) >= _PAIRS_FROM
-    return row * ((MOST_TOGETHER if many else 1) + 0.5)
+    return 1.0 if whole else local.quantile(sample.weights, _HEAVY)
 
 
-def far_square(squares: Array) -> float:
-    return _FAR**2 * local.quantile(squares, _ORDINARY)
-
-
-def fence(sample: Sample, n_rows: int, c: int, rough: Model, squares: Array) -> Fence | None:
-    """From a uniform sample of `n_rows` rows, and its squared distances to the rough centres."""
-    square = far_square(squares)
-    # Among repeated values nothing has a spread, and a rare value is no error.
-    if rough.noise or not square or n_rows < _ROWS_PER_CLUSTER * c:
-        return None
-    objective = float((sample.weights * np.minimum(squares, square)).mean()) * n_rows
-    # k-means' objective falls as c^(-2/p) (Zador), and this is its slope.
-    return Fence(rough, square, 2 * objective / (c * rough.centers.shape[1]), _company(sample))
-
-
-def find_outliers(sample: Sample, fence: Fence) -> Array:
-    """The outliers' row numbers. The sample's weights must stand for all rows."""
-    squares = fence.rough.costs(sample.values)
-    suspects = np.flatnonzero((squares > fence.square) & (sample.weights * squares > fence.gain))
-    if not len(suspects):
-        return suspects
+def find_outliers(rough: Model, far: float, c: int, one_row: float, sample: Sample) -> Array:
+    """The outliers' places in a sample whose weights stand for all rows."""
+    squares, weights = rough.costs(sample.values), sample.weights
+    # k-means' objective falls as c^(-2/p) (Zador), so this is about what one more centre gains.
+    gain = 2 * (weights * np.minimum(squares, far)).sum() / (c * rough.centers.shape[1])
+    suspects = np.flatnonzero((squares > far) & (weights * squares > gain))
+    if not len(suspects) or rough.noise or sample.size < _ROWS_PER_CLUSTER * c:
+        return suspects[:0]
     suspects = suspects[np.argsort(-squares[suspects], kind="stable")[:_MOST_OUTLIERS]]
-    # A row's company is whatever lies within half of its own distance.
-    others = sample.take(np.flatnonzero(squares > fence.square / 4))
-    around = local.at_rows(sample, fence.rough, suspects).squared_distances(others.values)
-    weights = ((around < squares[suspects] / 4) * others.weights[:, None]).sum(axis=0)
-    return np.sort(sample.numbers[suspects[weights <= fence.company]])
-
-
-def tiny_clusters(sizes: Array, n_rows: int) -> list[int]:
-    """Clusters that have too many rows to be outliers, and too few to trust."""
-    rows = sizes / (sizes.sum() / n_rows or 1)
-    return np.flatnonzero(
-        (rows > 0) & (rows <= min(_TINY_ROWS, _TINY_SHARE * rows.mean()))
-    ).tolist()
+    others = sample.take(np.flatnonzero(squares > far / 4))
+    between = local.at_rows(sample, rough, suspects).squared_distances(others.values)
+    rows, region = others.weights[:, None] / one_row, between < squares[suspects] / 4
+    together = region & (between <= np.maximum(far, gain / weights[suspects]))
+    most = MOST_TOGETHER if max(sample.size, weights.sum() / one_row) >= _PAIRS_FROM else 1
+    alone = ((rows * together).sum(axis=0).round() <= most) & (
+        (rows * region).sum(axis=0) <= HANDFUL
+    )
+    return np.sort(suspects[alone])

@@ -25,7 +25,6 @@ from dfcm.start.pool import Subsets
 from dfcm.start.subsets import dimensions, draw_subsets
 
 _ROUGH_COUNT = 32  # rough centres while the count is unknown; more would slow the drawing pass
-_GENEROUS_NOISE = 4  # times the bulk's squared distance: no ordinary row lies so far from a centre
 
 Seeds = Callable[[], int]
 
@@ -35,7 +34,7 @@ class Plan(NamedTuple):
 
     counts: Any  # one count, or a rising list to choose from
     m: float | None
-    noise: float | None = 0.0  # a squared distance
+    noise: float | None = 0.0  # a squared distance, or 0 for no noise cluster
     n_subsets: int | str = "auto"
     subset_size: int | str | None = "auto"
     subset_init: str = "swap"  # or "k-means++", "random"
@@ -60,7 +59,7 @@ def divide_and_conquer(
 ) -> Start:
     """The global start. `final_count` is the least that its clusters will be merged down to."""
     seeds, (fewest, most) = partial(local.new_seed, rng), plan.count_range(pilot.n_usable)
-    noise = _GENEROUS_NOISE * pilot.bulk if plan.noise is None else plan.noise
+    noise = pilot.reach if plan.noise is None else plan.noise  # generous, until it is chosen
     pilot = pilot._replace(like=pilot.like.replaced(noise=noise))
 
     # Step 1: divide.
@@ -96,7 +95,8 @@ def _noise_and_count(
     def try_counts(counts: list[int]) -> list[Trial]:
         return subsets.run(*(partial(solve.try_count, like, c, n, seeds()) for c in counts))
 
-    for _ in range(2 if choosing and plan.noise is None else 1):  # then each needs the other
+    # The count depends on the noise distance and the other way round, so both take two turns.
+    for _ in range(2 if choosing and plan.noise is None else 1):
         if choosing:
             count = choose_count(try_counts, pilot.sample, n, plan.counts)
         if plan.noise is None:

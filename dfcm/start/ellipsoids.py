@@ -17,7 +17,7 @@ from dfcm.models.mahalanobis import Features, Mahalanobis, Shapes
 from dfcm.selection import ellipsoids
 from dfcm.start.closest_pair import closest_pair_means
 from dfcm.start.divide import Plan, Start, divide_and_conquer
-from dfcm.start.pilot import Pilot
+from dfcm.start.pilot import Pilot, measured
 from dfcm.start.pool import Pool
 from dfcm.start.standardize import feature_scales, standardize
 
@@ -54,7 +54,7 @@ def start_ellipsoids(
     spreads = np.divide(1, scales, out=np.zeros(len(scales)), where=scales > 0)
     transform = partial(standardize, origin, scales)
     sample = pilot.sample._replace(values=transform(pilot.sample.values))
-    pilot = pilot._replace(sample=sample, like=pilot.like.with_centers(0 * origin[None]))
+    pilot = measured(sample, pilot.n_usable, pilot.like.with_centers(0 * origin[None]), [])
     start = divide_and_conquer(
         rows.seen(transform=transform), pilot, plan, rng, min(request.counts)
     )

@@ -12,6 +12,7 @@ from dfcm.findings import Finding
 from dfcm.fit import local
 from dfcm.fit.refine import mean_row
 from dfcm.models import HARD, Euclidean, Model
+from dfcm.selection.outliers import BULK
 
 _PILOT_ROWS = 1536  # enough to judge the tails of the distances, and to shuffle fairly
 _ROWS, _ROWS_PER_CLUSTER = 640, 33  # a centre's error is then a sixth of its cluster's spread
@@ -19,8 +20,8 @@ _SPARSE_ROWS = 4  # times as many: sparse rows share few features, so a cluster 
 _MOSTLY_USABLE = 0.75  # of the rows wanted; a few empty ones are not worth another draw
 _MOST_GROWTH = 64  # from one draw to the next, since an empty draw says nothing of how many to take
 _MEDIAN_ROWS = 32  # the middle only has to lie among the rows
-_BULK = 0.8  # the share of the rows that sets the scale, so that the rest may be anywhere
-_GROSS = 100  # times the bulk's squared distance; rows beyond would swamp the spread
+# Times the bulk's squared distance: ordinary rows, and those that would swamp the spread.
+_REACH, _GROSS = 4, 100
 
 
 class Pilot(NamedTuple):
@@ -28,7 +29,7 @@ class Pilot(NamedTuple):
     n_usable: int  # rows with a value and a weight, in all the data; an estimate if sampled
     like: Model  # one hard cluster in the middle of the data
     spread: float  # the root mean square distance from the middle
-    bulk: float  # the squared distance from the middle that most rows stay within
+    reach: float  # a squared distance from the middle that ordinary rows stay within
     findings: list[Finding]
 
 
@@ -51,14 +52,18 @@ def draw_pilot(
         )
     sample = sample.canonical()
     middle, findings = _middle(rows, sample)
-    like = kind(middle[None], HARD).with_centers(middle[None])
+    return measured(sample, n_usable, kind(middle[None], HARD).with_centers(middle[None]), findings)
+
+
+def measured(sample: Sample, n_usable: int, like: Model, findings: list[Finding]) -> Pilot:
+    """The pilot of a sample whose middle is known."""
     squares = like.costs(sample.values)
-    bulk = local.quantile(squares, _BULK) or local.quantile(squares, 1.0)
+    bulk = local.quantile(squares, BULK) or local.quantile(squares, 1.0)
     if not 1e-280 < bulk < 1e280 and not like.units:
-        _check_range(sample, middle)
+        _check_range(sample, like.centers[0])
     weights = sample.weights * (squares <= _GROSS * bulk)
     spread = float((np.minimum(squares, _GROSS * bulk) * weights).sum() / weights.sum()) ** 0.5
-    return Pilot(sample, n_usable, like, spread or 1.0, bulk, findings)
+    return Pilot(sample, n_usable, like, spread or 1.0, _REACH * bulk, findings)
 
 
 def enough_rows(sample: Sample, c: int) -> int:
@@ -87,11 +92,10 @@ def _middle(rows: Rows, sample: Sample) -> tuple[Array, list[Finding]]:
         return np.zeros(p), []
     few = sample.values[:: max(1, sample.size // _MEDIAN_ROWS)]
     columns = np.sort(sample.values if np.isnan(few).any() else few, axis=0)  # gaps sort last
-    middle = columns[(columns == columns).sum(axis=0) // 2, np.arange(p)].astype(np.float64)
+    middle = columns[(~np.isnan(columns)).sum(axis=0) // 2, np.arange(p)].astype(np.float64)
     if not (unseen := np.isnan(middle)).any():
         return middle, []
     mean, mass = mean_row(rows, Euclidean(np.nan_to_num(middle)[None], HARD))
     empty = np.flatnonzero(mass == 0).tolist()
-    return np.where(unseen, mean, middle), [Finding("empty_columns", {"columns": empty})] * any(
-        mass == 0
-    )
+    findings = [Finding("empty_columns", {"columns": empty})] if empty else []
+    return np.where(unseen, mean, middle), findings

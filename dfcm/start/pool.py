@@ -8,49 +8,35 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.engine.executor import Executor
-from dfcm.engine.sample import Sample, take_rows
-from dfcm.kernels.draws import pick_from_pool
+from dfcm.engine.sample import Sample
 
 
 class Pool(NamedTuple):
-    """The rows that are in any subset.
-
-    Each row has drawn a point on a circle. Subset k takes it if an arc as long as its chance, from
-    the k-th of evenly spaced marks, covers that point. So subsets share only the likeliest rows.
-    """
+    """The rows that were drawn: first those that are in every subset, then the rest, shuffled."""
 
     rows: Sample  # weighted to stand for all rows
-    chances: Array  # of each subset; above 1 for a row that a thinned subset would take too
-    points: Array
+    n_shared: int
     n_subsets: int
-    share: float  # of all rows, in each subset
+    share: float  # of all rows, that a subset stands for; above 1 / n_subsets, they overlap
     outliers: Array  # the numbers of rows that were left out
-    latest: dict[float, Sample]  # the last `sample`, by its size, as all tasks of a step ask for it
 
     def subset(self, k: int, size: float = math.inf) -> Sample:
-        """Subset k, thinned to about `size` rows. It weighs its share of all rows."""
-        return self._take(k, size * self.n_subsets, self.n_subsets * self.share)
+        """Subset k, or about `size` of its rows."""
+        part = min(max(1 / self.n_subsets, self.share), size / self.rows.size)
+        return self._dealt(k / self.n_subsets, part, self.share)
 
     def sample(self, size: float) -> Sample:
-        """Rows of all subsets, thinned to about `size`. They stand for all rows."""
-        if (sample := self.latest.get(size)) is None:
-            sample = self._tidy(self.rows) if self.rows.size <= size else self._take(-1, size, 1.0)
-            self.latest.clear()
-            self.latest[size] = sample
-        return sample
+        """About `size` rows of all subsets, which stand for all rows."""
+        return self.rows if self.rows.size <= size else self._dealt(0, size / self.rows.size, 1)
 
-    def _take(self, k: int, pooled: float, factor: float) -> Sample:
-        (values, weights, numbers), n = self.rows, self.rows.size
-        places, new = np.empty(n, np.int64), np.empty(n)
-        draws = self.chances, self.points, weights, self.n_subsets, int(k), min(1.0, pooled / n)
-        if not (found := pick_from_pool(*draws, places, new)):
-            return self.rows
-        places = places[:found]
-        return self._tidy(Sample(take_rows(values, places), new[:found] * factor, numbers[places]))
-
-    def _tidy(self, sample: Sample) -> Sample:
-        """In data too small to divide, neither order nor weights for repeats may matter."""
-        return sample.canonical() if self.n_subsets == 1 else sample
+    def _dealt(self, start: float, part: float, share: float) -> Sample:
+        """The shared rows, and a `part` of the rest from `start` on, weighing `share` of all."""
+        shared, rest = self.n_shared, self.rows.size - self.n_shared
+        own = np.arange(round(start * rest), round((start + part) * rest)) % max(rest, 1)
+        sample = self.rows.take(np.concatenate([np.arange(shared), shared + own]))
+        sample.weights[:] *= share
+        sample.weights[shared:] *= rest / max(len(own), 1)
+        return sample if sample.size else self.rows
 
 
 class Subsets:

@@ -15,7 +15,7 @@ from dfcm.start.pool import Pool
 from dfcm.start.subsets import FEWEST_SUBSETS, SMALL_CLUSTERS
 
 _SPARE_CELLS = 4  # beyond twice the count: with few clusters, the largest would take all cells
-_MOST_MERGED = 500  # clusters; the table of distances between cells grows as the square
+_MOST_MERGED = 128  # clusters; the time to merge their cells grows as the cube
 _CELLS_UP_TO = 32  # clusters, while counts are compared; beyond, cells would treble a scan's time
 _INDEX_ROWS = 8192  # on which counts are compared: 50 for each cluster of the largest
 # Where there are many optima of nearly equal worth, a round of blind swaps follows a failure.

@@ -5,6 +5,7 @@ fit it. It then weighs its own weight over that chance, so a subset stands for a
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from dfcm.engine import Block, Rows
 from dfcm.engine.sample import Sample, join, usable
 from dfcm.fit import local
 from dfcm.kernels import blocks
-from dfcm.kernels.draws import pick_by_importance
+from dfcm.kernels.draws import Importance, pick_by_importance
 from dfcm.models import Model
 from dfcm.selection import outliers
 from dfcm.start.pilot import Pilot, enough_rows
@@ -33,7 +34,7 @@ _SPARE_CENTERS = 4  # rough centres that outliers may take
 _SMALL_SHARE = 0.2  # of the average; a smaller cluster would have too few rows in a subset
 _CROWD, _HANDFUL = 8, 64  # a piece yields at most 8 times its share of ill-fitted rows, plus 64
 
-Part = tuple[Sample, Array, Array]  # a piece's rows in the pool, their chances and their points
+Part = tuple[Sample, Array]  # the rows drawn from a piece, and their chances
 
 
 def dimensions(
@@ -50,6 +51,7 @@ def dimensions(
         needed = n * p // _MOST_VALUES if subset_size is None else 0
         count = min(max(FEWEST_SUBSETS, grown, needed), MOST_SUBSETS)
         n_subsets = count if n >= _ONE_SUBSET_BELOW * fewest else 1
+    n_subsets = int(n_subsets)
     if subset_size is None or isinstance(subset_size, str):
         wanted = min(_SIZE_GROWTH * math.sqrt(n), _MOST_VALUES / (n_subsets * p))
         wanted = max(wanted, enough_rows(pilot.sample, max(most, SMALL_CLUSTERS * fewest)))
@@ -64,7 +66,7 @@ def dimensions(
             f"Each subset needs at least n_clusters={fewest} rows; got n_subsets={n_subsets} and "
             f"subset_size={subset_size} for {n} rows."
         )
-    return int(n_subsets), size
+    return n_subsets, size
 
 
 def draw_subsets(
@@ -74,18 +76,18 @@ def draw_subsets(
 
     Outliers are left out, as judged for the `fewest` clusters that the fit may have.
     """
-    sample, n, share = pilot.sample, pilot.n_usable, size / pilot.n_usable
+    sample, n, drawn = pilot.sample, pilot.n_usable, count * size / pilot.n_usable
     rough = _rough_centers(sample, pilot.like, c, seed)
     squares = rough.costs(sample.values)
     # With many features all rows are far from their centres, and only the excess tells them apart.
-    typical, far = local.quantile(squares, 0.5), outliers.far_square(squares)
-    excess = np.minimum(squares, far) - np.minimum(squares, typical)
-    totals = sample.weights.sum(), max((sample.weights * excess).sum(), 1e-290)
-    by_weight, by_cost = (float(share * sample.size / 2 / total) for total in totals)
-    least = share if size >= n / count else 0.0  # where they can, subsets cover every row
-    draw = partial(_draw, rough, (by_weight, by_cost, typical, least), share, count, seed)
-    fence = outliers.fence(sample, n, fewest, rough, squares)
-    return Subsets(rows.executor, rows.hold(draw, partial(_pool, count, share, fence)), count)
+    typical, far = local.quantile(squares, 0.5), outliers.far_square(squares, pilot.reach)
+    excess = max((sample.weights * (squares.clip(typical, far) - typical)).mean(), 1e-290)
+    by_weight, by_excess = (float(drawn / 2 / mean) for mean in (sample.weights.mean(), excess))
+    least = 1.0 if size >= n / count else 0.0  # small data is drawn whole
+    rule = Importance(by_weight, by_excess, typical, least)
+    find = partial(outliers.find_outliers, rough, far, fewest, outliers.row_weight(sample))
+    pool = partial(_pool, find, count, size / n, seed)
+    return Subsets(rows.executor, rows.hold(partial(_draw, rough, rule, drawn, seed), pool), count)
 
 
 def _rough_centers(sample: Sample, like: Model, c: int, seed: int) -> Model:
@@ -97,25 +99,22 @@ def _rough_centers(sample: Sample, like: Model, c: int, seed: int) -> Model:
     return rough.reordered(kept) if len(kept) else like
 
 
-def _draw(
-    rough: Model, odds: tuple[float, ...], share: float, count: int, seed: int, piece: Block
-) -> list[Part]:
-    chances = rough.costs(piece.values)
-    picks, most = np.empty((2, len(chances))), _HANDFUL + _CROWD * share * len(chances)
-    weights = blocks.native_weights(piece.weights)
-    found = pick_by_importance(chances, weights, *odds, most, count, seed, piece.start, picks)
-    places = picks[0, :found].astype(np.int64)
-    sample = usable(Block(*piece.select(places)), places + piece.start)
-    kept = places.searchsorted(sample.numbers - piece.start)
-    return [(sample, chances[kept], picks[1, kept])]
+def _draw(rough: Model, rule: Importance, drawn: float, seed: int, piece: Block) -> list[Part]:
+    scratch, weights = rough.costs(piece.values), blocks.native_weights(piece.weights)
+    picks, most = np.empty(len(scratch), np.int64), _HANDFUL + _CROWD * drawn * len(scratch)
+    picks = picks[: pick_by_importance(scratch, weights, rule, most, seed, piece.start, picks)]
+    sample = usable(Block(*piece.select(picks)), picks + piece.start)
+    return [(sample, scratch[picks.searchsorted(sample.numbers - piece.start)])]
 
 
-def _pool(count: int, share: float, fence: outliers.Fence | None, parts: list[Part]) -> Pool:
-    samples, *rest = zip(*parts, strict=True)
-    rows, (chances, points) = join(samples), map(np.concatenate, rest)
-    rows = rows._replace(weights=rows.weights / np.minimum(1, chances * count))
-    found = outliers.find_outliers(rows, fence) if fence else rows.numbers[:0]
-    if len(found):
-        kept = np.flatnonzero(~np.isin(rows.numbers, found))
-        rows, chances, points = rows.take(kept), chances[kept], points[kept]
-    return Pool(rows, chances, points, count, share, found, {})
+def _pool(
+    find_outliers: Callable[[Sample], Array], count: int, share: float, seed: int, parts: list[Part]
+) -> Pool:
+    rows, chances = join(part for part, _ in parts), np.concatenate([own for _, own in parts])
+    rows = rows._replace(weights=rows.weights / np.minimum(1, chances))
+    found, order = find_outliers(rows), np.random.default_rng(seed).permutation(rows.size)
+    order = order[~np.isin(order, found)] if len(found) else order
+    shared = chances[order] >= count  # so likely that every subset would have drawn it
+    pooled = rows.take(np.concatenate([order[shared], order[~shared]]))
+    pooled = pooled.canonical() if shared.all() else pooled
+    return Pool(pooled, min(int(shared.sum()), pooled.size), count, share, rows.numbers[found])
