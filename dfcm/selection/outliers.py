@@ -8,7 +8,7 @@ from dfcm.fit import local
 from dfcm.models import Model
 
 BULK = 0.8  # the share of the rows that sets a scale, so that the rest may be anywhere
-_FAR = 6.0  # times the bulk's distance: 8 standard deviations in one feature, and more in several
+_FAR = 8.0  # times the bulk's distance: 10 standard deviations in one feature, and more in several
 MOST_TOGETHER, _PAIRS_FROM = 2, 200  # three rows are a cluster, and among fewer than 200 so are two
 HANDFUL = 10  # more far rows in one region are a wide cluster or a tail, however scattered
 _ROWS_PER_CLUSTER = 4  # with fewer, nothing tells what an ordinary distance is

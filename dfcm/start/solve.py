@@ -18,6 +18,7 @@ _SPARE_CELLS = 4  # beyond twice the count: with few clusters, the largest would
 _MOST_MERGED = 128  # clusters; the time to merge their cells grows as the cube
 _CELLS_UP_TO = 32  # clusters, while counts are compared; beyond, cells would treble a scan's time
 _INDEX_ROWS = 8192  # on which counts are compared: 50 for each cluster of the largest
+_HUB_ROWS = 2**15  # on which the hub is chosen: a continuum's optima differ by a few in a thousand
 # Where there are many optima of nearly equal worth, a round of blind swaps follows a failure.
 _THOROUGH = local.SWAPS._replace(rounds=2)
 
@@ -52,7 +53,7 @@ def solve_fuzzy(
     elif not hard.score.separated and m != HARD:
         stages = _THOROUGH
     model = local.search(subset, model, stages, seed)
-    return scored(_common(pool, c), model), local.sizes(subset, model)
+    return scored(pool.sample(_HUB_ROWS), model), local.sizes(subset, model)
 
 
 def solve_whole(solved: Sequence[Solved], k: int, subset: Sample) -> Solved:
