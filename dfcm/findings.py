@@ -99,9 +99,7 @@ def _close_start(terms: Terms) -> str:
 
 
 def _few_distinct_rows(terms: Terms, distinct: int, n_clusters: int) -> str:
-    return (
-        f"Found only {distinct} distinct rows for {n_clusters} clusters, so some centres coincide."
-    )
+    return f"Found only {distinct} distinct rows for {n_clusters} clusters, so some are empty."
 
 
 def _each_row_a_cluster(terms: Terms, distinct: int) -> str:

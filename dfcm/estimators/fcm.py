@@ -157,8 +157,9 @@ class FuzzyCMeans(FuzzyClusterer):
             return []
         pilot = state.pilot or self._pilot(rows, np.random.default_rng(seed))
         sample = pilot.sample.without(state.outliers)
-        if not diagnosis.has_merged(sample, model):
-            return []
+        found = diagnosis.too_few_rows(sample, self.cluster_sizes_)
+        if found or not diagnosis.has_merged(sample, model):
+            return found
         like = model.with_centers(pilot.like.centers)
         return rows.executor.map(partial(diagnosis.why_merged, sample, like, model), [seed])
 

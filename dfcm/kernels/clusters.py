@@ -52,10 +52,12 @@ def merge_cells(squares: Array, shares: Array, count: int, groups: Array) -> Non
         a, b, least = -1, -1, math.inf
         for i in range(k):
             for other in range(i if groups[i] == i else 0):
-                if groups[other] == other:
-                    both = shares[i] + shares[other]
-                    x, y = shares[i] / both, shares[other] / both
-                    cost = both * (squares[i, other] * x * y + x * math.log(x) + y * math.log(y))
+                both = shares[i] + shares[other]
+                x, y = shares[i] / both, shares[other] / both
+                rise = squares[i, other] * x * y
+                # The entropy falls by ln 2 at most, which spares most pairs their logarithms.
+                if groups[other] == other and (a < 0 or both * (rise - math.log(2)) < least):
+                    cost = both * (rise + x * math.log(x) + y * math.log(y))
                     if a < 0 or cost < least:
                         a, b, least = other, i, cost
         shares[a] += shares[b]

@@ -15,17 +15,21 @@ _MERGED = 0.55  # well below what an automatic m demands, so that it never draws
 _TINY_SHARE = 1 / 12  # of the average; in a small table every cluster has a handful of rows
 
 
+def too_few_rows(sample: Sample, sizes: Array) -> list[Finding]:
+    """With fewer distinct rows than clusters, some cluster is sure to be empty."""
+    if sizes.all() or (distinct := sample.distinct().size) >= len(sizes):
+        return []
+    return [Finding("few_distinct_rows", {"distinct": distinct, "n_clusters": len(sizes)})]
+
+
 def has_merged(sample: Sample, model: Model) -> bool:
     """Whether some centres lie on each other, so that they split their rows evenly."""
-    coincide = not local.neighbor_distances(model).all()
-    return coincide or (len(model.centers) > 1 and least_own_share(sample, model) < _MERGED)
+    return len(model.centers) > 1 and least_own_share(sample, model) < _MERGED
 
 
 def why_merged(sample: Sample, like: Model, model: Model, seed: int) -> Finding:
     """The cause, from a uniform sample."""
-    c, distinct = len(model.centers), sample.distinct().size
-    if distinct < c:
-        return Finding("few_distinct_rows", {"distinct": distinct, "n_clusters": c})
+    c = len(model.centers)
     hard = scored(sample, local.seeded(sample, like, c, local.SWAPS, seed))
     m = choose_m(sample, sample, hard, seed)
     if m is None:

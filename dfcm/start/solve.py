@@ -15,6 +15,7 @@ from dfcm.start.pool import Pool
 from dfcm.start.subsets import FEWEST_SUBSETS, SMALL_CLUSTERS
 
 _SPARE_CELLS = 4  # beyond twice the count: with few clusters, the largest would take all cells
+_MANY_FEATURES = 8  # from here on, rows' own noise hides small clusters from k-means++ alone
 _MOST_MERGED = 128  # clusters; the time to merge their cells grows as the cube
 _CELLS_UP_TO = 32  # clusters, while counts are compared; beyond, cells would treble a scan's time
 _INDEX_ROWS = 8192  # on which counts are compared: 50 for each cluster of the largest
@@ -29,17 +30,22 @@ def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[M
     """c hard clusters of subset k: k-means, or else more cells merged down, if that is better.
 
     k-means would rather halve a large cluster than find a small one. Among twice as many cells
-    the small one gets its own, and the merging knows sizes.
+    the small one gets its own, and the merging knows sizes. The best centres so far join the cells,
+    so each turn can add to the clusters that stand apart.
     """
     few = pool.subset(k, enough_rows(pool.rows, c))
-    k_means = scored(_common(pool, c), local.seeded(few, like, c, local.SWAPS, seed))
-    if k_means.score.n_apart == c or not 1 < c <= _MOST_MERGED:
-        return k_means
-    subset = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c))
-    stages = local.SWAPS if k_means.score.n_apart else local.ROUGH  # a continuum repays no search
-    cells = local.seeded(subset, like, 2 * c + _SPARE_CELLS, stages, seed + 1)
-    merged = local.search(subset, local.merged(subset, cells, c), local.ROUGH)
-    return best_of([k_means, scored(_common(pool, c), merged)])
+    best = scored(_common(pool, c), local.seeded(few, like, c, local.SWAPS, seed))
+    while best.score.n_apart < c and 1 < c <= _MOST_MERGED:
+        subset, seed = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c)), seed + (1 << 32)
+        hidden = like.centers.size >= _MANY_FEATURES and best.score.n_apart > 0  # no continuum
+        stages = local.SWAPS if hidden else local.ROUGH
+        cells = local.seeded(subset, like, 2 * c + _SPARE_CELLS, stages, seed)
+        cells = cells.with_centers(np.concatenate([best.model.centers, cells.centers]))
+        merged = local.search(subset, local.merged(subset, cells, c), local.ROUGH)
+        last, best = best, best_of([best, scored(_common(pool, c), merged)])
+        if best.score.n_apart <= last.score.n_apart:
+            break
+    return best
 
 
 def solve_fuzzy(
