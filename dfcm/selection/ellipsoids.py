@@ -44,17 +44,20 @@ def choose(sample: Sample, start: Mahalanobis, request: Request) -> Choice:
     walked, asked = dict(hard_scores), [c for c in stops if c in counts]
     # A wrong merge spoils all smaller counts, so those are judged by their second solution too.
     for c in asked[asked.index(min(asked, key=walked.__getitem__)) :]:
-        hard_scores[c] = min(walked[c], information(sample, round_clusters(c).model))
+        hard_scores[c] = min(walked[c], information(sample, round_clusters(c)[-1].model))
     # Fuzzy fits are dear, so the hard partitions' scores say which counts are worth one.
     queue = sorted(asked, key=lambda c: (hard_scores[c], c))
-    m = request.m or _choose_m(sample, round_clusters(queue[0]))
+    m = request.m or _choose_m(sample, round_clusters(queue[0])[-1])
     fitted: dict[int, Candidate] = {}
     while queue:
         c = queue.pop(0)
-        starts = [round_clusters(c)]
-        if not math.isclose(information(sample, starts[0].model), walked[c]):  # else they are one
-            starts.append(starts[0]._replace(model=stops[c].model))
-        candidates = (_candidate(sample, hard, m, request) for hard in starts)
+        k_means, better = round_clusters(c)
+        starts = [k_means, better, better._replace(model=stops[c].model)]
+        if m != (request.m or fuzzifier.USUAL) and better.score.separated:
+            starts = [better]  # m was lowered for separate clusters, and would flatter any others
+        # Starts with one score have the same labels, so they would give the same fit.
+        distinct = {f"{information(sample, hard.model):.9g}": hard for hard in starts}
+        candidates = (_candidate(sample, hard, m, request) for hard in distinct.values())
         fitted[c] = min(candidates, key=lambda candidate: candidate.score)
         best = min(fitted, key=lambda c: (fitted[c].score, c))
         if not paper and sum(candidate.resolved for candidate in fitted.values()) >= _FINALISTS:
@@ -73,12 +76,16 @@ def choose(sample: Sample, start: Mahalanobis, request: Request) -> Choice:
     return Choice(fitted[best].model, path)
 
 
-def _round_clusters(sample: Sample, start: Mahalanobis, stop: Mahalanobis) -> Solution[Mahalanobis]:
-    """A second solution of the walk's count, since the walk cannot undo a merge."""
+def _round_clusters(
+    sample: Sample, start: Mahalanobis, stop: Mahalanobis
+) -> list[Solution[Mahalanobis]]:
+    """Further solutions of the walk's count, as it cannot undo a merge: k-means, and the best."""
     merged = local.merged(sample, start.plain, len(stop.centers))
-    searches = (merged, local.CONVERGED), (stop.plain, local.CONVERGED), (stop.plain, local.SWAPS)
-    model, score = best_of([scored(sample, local.search(sample, *how)) for how in searches])
-    return Solution(start.with_centers(model.centers), score)
+    searches = (stop.plain, local.SWAPS), (stop.plain, local.CONVERGED), (merged, local.CONVERGED)
+    found = [scored(sample, local.search(sample, *how)) for how in searches]
+    return [
+        Solution(start.with_centers(k.model.centers), k.score) for k in (found[0], best_of(found))
+    ]
 
 
 def _choose_m(sample: Sample, hard: Solution[Mahalanobis]) -> float:

@@ -16,7 +16,7 @@ from dfcm.selection.outliers import BULK
 
 _PILOT_ROWS = 1536  # enough to judge the tails of the distances, and to shuffle fairly
 _ROWS, _ROWS_PER_CLUSTER = 640, 33  # a centre's error is then a sixth of its cluster's spread
-_SPARSE_ROWS = 4  # times as many: sparse rows share few features, so a cluster takes more to see
+_SPARSE_ROWS = 8  # times as many: sparse rows share few features, so a cluster takes more to see
 _MOSTLY_USABLE = 0.75  # of the rows wanted; a few empty ones are not worth another draw
 _MOST_GROWTH = 64  # from one draw to the next, since an empty draw says nothing of how many to take
 _MEDIAN_ROWS = 32  # the middle only has to lie among the rows
