@@ -1,1 +1,1 @@
-"""scikit-learn's contract: checks and fitted attributes. The mathematics is in `algorithms`."""
+"""scikit-learn's contract: checks and fitted attributes. The mathematics is in the layers below."""
