@@ -52,12 +52,12 @@ def choose(sample: Sample, start: Mahalanobis, request: Request) -> Choice:
     while queue:
         c = queue.pop(0)
         k_means, better = round_clusters(c)
-        starts = [k_means, better, better._replace(model=stops[c].model)]
-        if m != (request.m or fuzzifier.USUAL) and better.score.separated:
-            starts = [better]  # m was lowered for separate clusters, and would flatter any others
+        # An m that was lowered for separate clusters would flatter their rivals.
+        rivals_m = (request.m or fuzzifier.USUAL) if better.score.separated else m
+        starts = (k_means, rivals_m), (better._replace(model=stops[c].model), rivals_m), (better, m)
         # Starts with one score have the same labels, so they would give the same fit.
-        distinct = {f"{information(sample, hard.model):.9g}": hard for hard in starts}
-        candidates = (_candidate(sample, hard, m, request) for hard in distinct.values())
+        distinct = {f"{information(sample, how[0].model):.9g}": how for how in starts}
+        candidates = (_candidate(sample, *how, request) for how in distinct.values())
         fitted[c] = min(candidates, key=lambda candidate: candidate.score)
         best = min(fitted, key=lambda c: (fitted[c].score, c))
         if not paper and sum(candidate.resolved for candidate in fitted.values()) >= _FINALISTS:
