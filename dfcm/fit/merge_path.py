@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfcm.engine import Block, MemoryRows
+from dfcm.engine import open_rows
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.fit.refine import Progress, refine
@@ -63,7 +63,7 @@ def _merged(moments: Moments, i: int, k: int) -> Moments:
 
 
 def fit(sample: Sample, model: Mahalanobis, steps: int) -> Mahalanobis:
-    rows = MemoryRows([Block(*sample[:2])], sample.values.shape[1])
+    rows = open_rows(sample.values, sample.weights)
     return refine(rows, Progress(model), steps, _TOLERANCE).model
 
 

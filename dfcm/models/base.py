@@ -199,8 +199,7 @@ class Model:
     def fits(self, rows: Matrix) -> Fits:
         labels, lines = np.full(rows.shape[0], -1, np.int32), np.zeros((3, rows.shape[0]))
         for at, _, squares, u, costs in self._runs(rows):
-            top = u.argmax(axis=1)
-            labels[at] = np.where(top < len(self.centers), top, -1)
+            labels[at] = self._labels(u)
             lines[0, at] = costs
             lines[1:, at] = np.sort(squares, axis=1)[:, :2].T
         return Fits(labels, lines)
@@ -217,14 +216,18 @@ class Model:
         memberships: Array | None = None,
     ) -> float:
         """Fill the outputs that are given, and return the objective."""
-        fits = self.fits(rows)
+        costs = np.zeros(rows.shape[0])
         if labels is not None:
-            labels[:] = fits.labels
+            labels[:] = -1
         if memberships is not None:
             memberships[:] = np.nan
-            for at, _, _, u, _ in self._runs(rows):
+        for at, _, _, u, own in self._runs(rows):
+            costs[at] = own
+            if labels is not None:
+                labels[at] = self._labels(u)
+            if memberships is not None:
                 memberships[at] = u[:, : len(self.centers)]
-        return float((fits.lines[0] * (1.0 if weights is None else weights)).sum())
+        return float((costs * (1.0 if weights is None else weights)).sum())
 
     def distances(self, rows: Matrix, out: Array) -> None:
         """Fill `out`, rows x clusters, with the distances that users see."""
@@ -242,6 +245,10 @@ class Model:
         if not isinstance(rows, np.ndarray):
             raise TypeError(f"The {self.name} distance needs dense data; got sparse rows.")
         return rows.astype(np.float64, copy=False)
+
+    def _labels(self, u: Array) -> Array:
+        top = u.argmax(axis=1)
+        return np.where(top < len(self.centers), top, -1)
 
     def _runs(self, rows: Matrix) -> Iterator[tuple[Array, ...]]:
         """Some usable rows at a time: their places, their values, D, u and their costs."""

@@ -41,10 +41,10 @@ def choose(sample: Sample, start: Mahalanobis, request: Request) -> Choice:
     stops = {len(at.model.centers): at for at in merge_path.walk_down(sample, start, min(counts))}
     hard_scores = {c: information(sample, stop.model) for c, stop in stops.items()}
     round_clusters = cache(lambda c: _round_clusters(sample, start, stops[c].model))
-    walked, asked = dict(hard_scores), [c for c in stops if c in counts]
+    asked = [c for c in stops if c in counts]
     # A wrong merge spoils all smaller counts, so those are judged by their second solution too.
-    for c in asked[asked.index(min(asked, key=walked.__getitem__)) :]:
-        hard_scores[c] = min(walked[c], information(sample, round_clusters(c)[-1].model))
+    for c in asked[asked.index(min(asked, key=hard_scores.__getitem__)) :]:
+        hard_scores[c] = min(hard_scores[c], information(sample, round_clusters(c)[-1].model))
     # Fuzzy fits are dear, so the hard partitions' scores say which counts are worth one.
     queue = sorted(asked, key=lambda c: (hard_scores[c], c))
     m = request.m or _choose_m(sample, round_clusters(queue[0])[-1])

@@ -13,6 +13,7 @@ from dfcm.kernels import blocks
 from dfcm.models.base import M, Model
 from dfcm.selection.comparison import FEWEST_ROWS, Solution
 from dfcm.selection.evidence import shuffle_test
+from dfcm.selection.validity import TABLE_VALUES
 
 USUAL = 2.0
 LADDER = 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.07, 1.05, 1.03, 1.02, 1.01, 1.005, 1.002, 1.001
@@ -23,7 +24,6 @@ _DISTINCT = 0.6
 # Collapse sets in abruptly, and sooner on all rows than on a sample, so an m is tried with this
 # much more m - 1. The usual m gets the least that is safe, and a lower one enough to be decisive.
 _USUAL_HEADROOM, _HEADROOM = 1.1, 1.6
-_TABLE_VALUES = 2**17  # keeps rows x clusters in cache
 _SLOWLY = local.CONVERGED._replace(tol=1e-5)  # merging centres hardly lower the objective
 
 
@@ -64,7 +64,7 @@ def least_own_share(sample: Sample, model: Model, owners: Array | None = None) -
     A row's own cluster is its label, unless `owners` says otherwise.
     """
     c, labels, shares = len(model.centers), np.empty(sample.size, np.int32), np.empty(sample.size)
-    owners, step = labels if owners is None else owners, max(1, _TABLE_VALUES // c)
+    owners, step = labels if owners is None else owners, max(1, TABLE_VALUES // c)
     for cut in (slice(start, start + step) for start in range(0, sample.size, step)):
         u = np.empty((len(labels[cut]), c))
         model.assign(sample.values[cut], None, labels[cut], u)

@@ -13,7 +13,7 @@ from dfcm.kernels import blocks
 from dfcm.kernels.euclidean import MASS, SUM
 from dfcm.models import HARD, Model
 
-_TABLE_VALUES = 2**17  # keeps rows x clusters in cache
+TABLE_VALUES = 2**17  # keeps rows x clusters in cache
 
 
 @dataclass
@@ -37,7 +37,7 @@ def piece_sums(model: Model, piece: Block, mean: Array | None = None) -> Sums:
     """The sums for some rows. Only PBMF needs `mean`, which a single pass cannot wait for."""
     n, c = piece.values.shape[0], len(model.centers)
     weights = np.ones(n) if piece.weights is None else piece.weights
-    labels, size = np.empty(n, np.int32), max(256, _TABLE_VALUES // c)
+    labels, size = np.empty(n, np.int32), max(256, TABLE_VALUES // c)
     cuts = (slice(at, at + size) for at in range(0, n, size))
     parts = [_table_sums(model, piece.values[cut], weights[cut], labels[cut]) for cut in cuts]
     spans, squares, fuzzy_sizes, fuzzy_squares, scalars = map(sum, zip(*parts, strict=True))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dfcm.arrays import Array
-from dfcm.engine import Block, MemoryRows, Rows
+from dfcm.engine import Rows, open_rows
 from dfcm.engine.sample import Sample
 from dfcm.fit import local, swarm
 from dfcm.models import Model
@@ -38,7 +38,7 @@ def particles(start: Model, matching: Matching | None, n: int, seed: int, pool: 
 def search_subsets(search: Callable[[Rows], swarm.Result], c: int, pool: Pool) -> swarm.Result:
     """The swarm's search on the subsets' rows."""
     sample = _searched(pool, c)
-    return search(MemoryRows([Block(*sample[:2])], sample.values.shape[1]))
+    return search(open_rows(sample.values, sample.weights))
 
 
 def is_better(found: Model, start: Model, pool: Pool) -> bool:

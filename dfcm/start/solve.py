@@ -33,8 +33,8 @@ def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[M
     the small one gets its own, and the merging knows sizes. The best centres so far join the cells,
     so each turn can add to the clusters that stand apart.
     """
-    few = pool.subset(k, enough_rows(pool.rows, c))
-    best = scored(_common(pool, c), local.seeded(few, like, c, local.SWAPS, seed))
+    few, common = pool.subset(k, enough_rows(pool.rows, c)), _common(pool, c)
+    best = scored(common, local.seeded(few, like, c, local.SWAPS, seed))
     while best.score.n_apart < c and 1 < c <= _MOST_MERGED:
         subset, seed = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c)), seed + (1 << 32)
         hidden = like.centers.size >= _MANY_FEATURES and best.score.n_apart > 0  # no continuum
@@ -42,7 +42,7 @@ def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[M
         cells = local.seeded(subset, like, 2 * c + _SPARE_CELLS, stages, seed)
         cells = cells.with_centers(np.concatenate([best.model.centers, cells.centers]))
         merged = local.search(subset, local.merged(subset, cells, c), local.ROUGH)
-        last, best = best, best_of([best, scored(_common(pool, c), merged)])
+        last, best = best, best_of([best, scored(common, merged)])
         if best.score.n_apart <= last.score.n_apart:
             break
     return best
