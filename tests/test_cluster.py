@@ -10,14 +10,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, wait
-from examples import blobs
+from clusters import VALUES, X, centers, eventually, local_cluster, on_threads
+from clusters import time_limit as time_limit
+from distributed import Client, wait
 from numpy.testing import assert_array_equal
 
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, metrics
@@ -28,28 +28,6 @@ from dfcm.fit import local
 from dfcm.start import solve
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sending large graph")
-VALUES = blobs([8000] * 5, 4, gap=4)[0]
-X = da.from_array(VALUES, (5000, 4))
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-
-
-def centers(data=X, kind=FuzzyCMeans, weights=None, **parameters):
-    model = kind(5, random_state=0, **parameters)
-    return model.fit(data, sample_weight=weights).cluster_centers_
-
-
-def on_threads(*args, **parameters):
-    with dask.config.set(scheduler="threads"):
-        return centers(*args, **parameters)
-
-
-@contextmanager
-def local_cluster(n_workers, **options):
-    with (
-        LocalCluster(n_workers=n_workers, threads_per_worker=1, **LOOPBACK, **options) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 @pytest.fixture(scope="module")
@@ -66,13 +44,6 @@ def client(shared):
 
 def held(client):
     return client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.tasks))
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def after_each_pass(monkeypatch, action):

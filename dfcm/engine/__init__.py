@@ -3,6 +3,7 @@
 from typing import Any
 
 from dfcm.engine.block import Block, is_lazy
+from dfcm.engine.executor import active_client
 from dfcm.engine.rows import MemoryRows, Rows
 
 __all__ = ["Block", "MemoryRows", "Rows", "is_lazy", "open_rows"]
@@ -23,7 +24,7 @@ def _open(X: Any, weights: Any) -> Rows:
 
     from dfcm.engine import lazy
 
-    client = lazy.active_client(X)
+    client = active_client()
     if client is None:
         return lazy.LazyRows(X, weights)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from copy import copy
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
-import psutil
 from dask.array import Array as DaskArray
 from dask.core import flatten
 from distributed import Client, Future, futures_of
@@ -19,6 +19,7 @@ from dfcm.engine import lazy
 from dfcm.engine.block import Block
 from dfcm.engine.cluster_executor import ClusterExecutor
 from dfcm.engine.faults import check_version, gather, translated_errors
+from dfcm.engine.memory import memory_limit
 from dfcm.engine.placement import Batch, plan_batches
 from dfcm.engine.rows import Rows
 from dfcm.engine.sample import Partition, Sample, join
@@ -36,7 +37,7 @@ class Holdings:
 
     def __init__(self, X: Any, weights: Any, client: Client) -> None:
         self.client, self.executor = client, ClusterExecutor(client)
-        self.executor.review_workers()
+        self._demand = ExitStack()
         self._sources = lazy.sources(X, weights)
         self._batches: list[Batch] = []
         self._reviewed = -np.inf
@@ -47,6 +48,8 @@ class Holdings:
 
     def measure(self) -> None:
         """Read every chunk once, to learn its size and keep it if there is room."""
+        self._demand.enter_context(self.executor.demand())
+        self.executor.review_workers()
         chunks = range(len(self._sources))
         if self._persisted:
             self._held = dict(enumerate(self._persisted))
@@ -77,6 +80,7 @@ class Holdings:
 
     def release(self) -> None:
         self._held, self._persisted = {}, []
+        self._demand.close()
 
     def _submit_batch(self, function: Callable[[Block], Any], batch: Batch) -> Future[Any]:
         places = [(k, self.starts[k]) for k in batch.chunks]
@@ -94,14 +98,26 @@ class Holdings:
         fits = sum(size.nbytes for size in self.extents) <= self._budget()
         if fits and (streamed := self._streamed()):
             self._hold(list(streamed), np.inf)
-        holders = self.client.who_has(list(self._held.values())) if self._held else {}
+        holders = self._holders()
         self._batches = plan_batches(
-            {k: holders.get(future.key, ()) for k, future in self._held.items()},
+            holders,
             [size.nbytes for size in self.extents],
             {address: worker["nthreads"] for address, worker in self.executor.workers.items()},
             _BATCH_BYTES if fits else _SPILLED_BATCH_BYTES,
         )
+        # A chunk moves under a new key. Dask's Active Memory Manager would drop a mere copy as
+        # spare, and the worker would fetch it again.
+        for worker, chunks in self._batches:
+            for k in chunks:
+                if worker not in holders[k]:
+                    self._held[k] = self.executor.keep(self._held[k], worker)
         self._reviewed = time.monotonic()
+
+    def _holders(self) -> dict[int, Sequence[str]]:
+        # By key, as futures that travelled into a task belong to no client.
+        keys, scheduler = [future.key for future in self._held.values()], self.client.scheduler
+        found = self.client.sync(cast(Any, scheduler).who_has, keys=keys) if keys else {}
+        return {k: found.get(future.key, ()) for k, future in self._held.items()}
 
     def _hold(self, chunks: Sequence[int], allowance: float) -> None:
         load = partial(lazy.load, allowance)
@@ -117,7 +133,7 @@ class Holdings:
         }
 
     def _budget(self) -> float:
-        unlimited = psutil.virtual_memory().total / len(self.executor.workers)
+        unlimited = memory_limit() / len(self.executor.workers)
         limits = (worker["memory_limit"] or unlimited for worker in self.executor.workers.values())
         return lazy.MEMORY_SHARE * sum(limits)
 

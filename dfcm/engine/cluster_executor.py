@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import cycle, zip_longest
 from pathlib import Path
@@ -28,8 +28,25 @@ class ClusterExecutor(Executor):
         self.client = client
         self.workers: dict[str, Any] = {}
 
+    @contextmanager
+    def demand(self) -> Iterator[None]:
+        """An adaptive cluster starts a worker only for a task, and keeps one only for a result."""
+        future = self.keep(None)
+        try:
+            yield
+        finally:
+            future.release()
+
+    def keep(self, value: Any, worker: str | None = None) -> Future[Any]:
+        """A value, or a future's result, under a new key on `worker`.
+
+        All such tasks bear one name. From the first, the scheduler learns that they are too short
+        for another worker to steal.
+        """
+        return self.submit("keep", _same, value, worker=worker)
+
     def review_workers(self) -> dict[str, Any]:
-        """Wait until there are workers, and check any that are new."""
+        """Within `demand`: wait until there are workers, and check any that are new."""
         self.workers = ready_workers(self.client, known=self.workers)
         return self.workers
 
@@ -56,7 +73,7 @@ class ClusterExecutor(Executor):
         def submit(item: Any) -> Future[Any]:
             return self.submit("file", partial(_attempt, function, item))
 
-        with translated_errors(self.client):
+        with translated_errors(self.client), self.demand():
             for future in ahead(submit, items, count_threads, deque()):
                 (outcome,) = gather(self.client, [future])
                 if isinstance(outcome, Exception):
@@ -74,11 +91,15 @@ class ClusterExecutor(Executor):
 
     def check_visible(self, paths: Iterable[Path]) -> None:
         # A site may forbid `run`; the tasks then say the same, later.
-        with translated_errors(self.client), suppress(ValueError):
+        with translated_errors(self.client), self.demand(), suppress(ValueError):
             self.review_workers()
             for worker, hidden in self.client.run(_missing, [*paths], on_error="ignore").items():
                 if hidden:
                     raise _unseen(f"the worker {worker}", hidden[0])
+
+
+def _same(value: T) -> T:
+    return value
 
 
 def _with_item(function: Callable[..., T], item: Any, *held: Any) -> T:

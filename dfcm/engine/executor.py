@@ -4,9 +4,10 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
+
+from dask.base import get_scheduler
 
 from dfcm.engine.threads import fold, thread_count, thread_pool
 
@@ -45,12 +46,17 @@ class Executor:
         """Refuse at once any path that a task would fail to open later."""
 
 
+def active_client() -> Any:
+    """The distributed client on which Dask would compute now, or None."""
+    if "distributed" not in sys.modules:  # no client can be open, and the import is slow
+        return None
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if hasattr(client, "run_on_scheduler") else None
+
+
 def current_executor() -> Executor:
     """That of the active Dask client, or else threads."""
-    client = None
-    with suppress(KeyError, ValueError):  # no client can be open if its module is not loaded
-        client = sys.modules["distributed"].default_client()
-    if client is None:
+    if (client := active_client()) is None:
         return Executor()
 
     from dfcm.engine.cluster_executor import ClusterExecutor

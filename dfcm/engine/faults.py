@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from traceback import clear_frames
 from typing import Any, cast
 
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker, get_worker, worker_client
 
 from dfcm import __version__
 from dfcm.notes import logger
@@ -24,12 +25,14 @@ class ClusterError(RuntimeError):
 
 def _wait_for_workers(client: Client) -> dict[str, Any]:
     announced, scheduler = False, cast(Any, client.scheduler)
-    while not (workers := client.sync(scheduler.identity, n_workers=-1)["workers"]):
+    while True:
+        known = client.sync(scheduler.identity, n_workers=-1)["workers"].items()
+        if staying := {at: worker for at, worker in known if "closing" not in worker["status"]}:
+            return staying
         if not announced:
             logger.warning("The cluster has no workers yet; waiting for one to join.")
             announced = True
         time.sleep(0.1)
-    return workers  # type: ignore[no-any-return]
 
 
 def ready_workers(client: Client, known: Collection[str] = ()) -> dict[str, Any]:
@@ -65,25 +68,37 @@ def _wrong_version(who: str, found: str | None, wanted: str) -> ClusterError:
 
 def gather(client: Client, futures: Sequence[Future[Any]]) -> list[Any]:
     """The futures' results. Whatever happens, the futures are freed and their tasks stop."""
+
+    async def fetch() -> list[Any]:
+        return await client.gather(futures, asynchronous=True)  # type: ignore[no-any-return]
+
     stalled = 0
     try:
-        while True:
-            try:
-                wait(futures, timeout=_POLL_SECONDS)
-                break
-            except TimeoutError:
-                if failed := [future for future in futures if future.status == "error"]:
-                    failed[0].result()
+        with _seceded():
+            # distributed's own `wait` would ask for the default client, which this may not be.
+            fetching = asyncio.run_coroutine_threadsafe(
+                fetch(), cast(Any, client.loop).asyncio_loop
+            )
+            while not wait([fetching], _POLL_SECONDS).done:
                 stalled = stalled + 1 if _is_stalled(_wait_for_workers(client).values()) else 0
                 if stalled >= STALLED_POLLS:
                     raise ClusterError(
                         "Workers are paused at their memory limit, with nothing left to free. "
                         "Give each more memory, or use smaller chunks."
-                    ) from None
-        return client.gather(futures)  # type: ignore[no-any-return]
+                    )
+            return fetching.result()
     finally:
         for future in futures:
             future.release()
+
+
+def _seceded() -> AbstractContextManager[object]:
+    """A task that waits for other tasks gives up its worker's thread, which they may need."""
+    try:
+        get_worker()
+    except ValueError:
+        return nullcontext()
+    return worker_client()  # type: ignore[no-any-return]
 
 
 def _is_stalled(workers: Collection[dict[str, Any]]) -> bool:

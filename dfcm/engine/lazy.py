@@ -8,13 +8,13 @@ from uuid import uuid4
 
 import dask.array as da
 import numpy as np
-import psutil
-from dask.base import compute, get_scheduler
+from dask.base import compute
 from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
 
 from dfcm.arrays import Array
 from dfcm.engine.block import Block, checked_weights, is_lazy, numeric
+from dfcm.engine.memory import free_memory
 from dfcm.engine.rows import MemoryRows, Rows
 
 T = TypeVar("T")
@@ -38,12 +38,6 @@ class Call:
 
     def __call__(self, *args: Any) -> Any:
         return self.function(*args)
-
-
-def active_client(X: Any) -> Any:
-    """The distributed client that would compute X, or None."""
-    client = getattr(get_scheduler(collections=[X]), "__self__", None)
-    return client if hasattr(client, "run_on_scheduler") else None
 
 
 def task(name: str, function: Callable[..., Any], *args: Any) -> Delayed:
@@ -121,7 +115,7 @@ class LazyRows(Rows):
     def __init__(self, X: Any, weights: Any) -> None:
         self.n_features = X.shape[1]
         self._sources = sources(X, weights)
-        budget = MEMORY_SHARE * psutil.virtual_memory().available
+        budget = MEMORY_SHARE * free_memory()
         # The size may be unknown, so the first reading keeps each chunk that is within its share.
         chunks = self._load(self._sources, budget / len(self._sources))
         self._extents = [extent(chunk) for chunk in chunks]

@@ -17,7 +17,7 @@ def plan_batches(
 ) -> list[Batch]:
     """Give each worker its share of the bytes, leaving chunks where they lie as far as possible.
 
-    A worker fetches the chunks that it lacks and keeps them, so a newcomer takes its share.
+    A newcomer is thus given chunks that lie elsewhere, which the caller moves to it.
     """
     share = sum(nbytes[k] for k in holders) / sum(threads.values())
     room = {worker: share * count for worker, count in threads.items()}

@@ -1,0 +1,36 @@
+"""How much memory this process may use. A job, a container or a worker has less than its host."""
+
+from contextlib import suppress
+
+import psutil
+
+_SMALL = 2**27  # less than the libraries take, and not worth importing distributed for
+
+
+def fits_in_memory(nbytes: int) -> bool:
+    """Whether this process can take so many more bytes."""
+    return nbytes < _SMALL or nbytes <= free_memory()
+
+
+def memory_limit() -> int:
+    """Dask's limit: the least of the host's memory, its cgroup's, `ulimit -m` and a worker's."""
+    from distributed import get_worker, system
+
+    limit = system.memory_limit()
+    with suppress(ValueError):  # not in a task
+        limit = min(limit, get_worker().memory_manager.memory_limit or limit)
+    return limit
+
+
+def free_memory() -> int:
+    """What is left of the limit, as far as the host has it free."""
+    process = psutil.Process()
+    used = process.memory_info()
+    # Pages of mapped files count as resident, but are given back when memory is short.
+    own = used.rss - getattr(used, "shared", 0)
+    free = min(psutil.virtual_memory().available, memory_limit() - own)
+    if hasattr(psutil, "RLIMIT_AS"):  # `ulimit -v`, by which Grid Engine limits its jobs
+        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
+        if address_space != psutil.RLIM_INFINITY:
+            free = min(free, address_space - used.vms)
+    return max(0, int(free))
