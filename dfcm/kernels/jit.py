@@ -1,11 +1,9 @@
 """How dfcm's code is compiled: every numba option is set here."""
 
 import gc
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,13 +13,12 @@ from numba.core.cgutils import unpack_tuple
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload, register_jitable
 
+from dfcm.kernels.cache import KernelCache
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # NaN must keep its meaning, a gap. No `parallel`: threads belong to the engine.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
-
-# numba checks only the file that holds a cached function, not the files of what it calls.
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def helper(function: F) -> F:
@@ -94,11 +91,9 @@ class kernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.interpreted = function
-        function.__qualname__ += f"_{_SOURCES:x}"
-        try:
-            self._dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
-        except RuntimeError:  # neither the install nor the home folder can hold the cache
-            self._dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        self._dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        with suppress(RuntimeError):  # neither the install nor the home folder can hold a cache
+            self._dispatcher._cache = KernelCache(function)  # type: ignore[no-untyped-call]
         self._variants: dict[Any, tuple[Callable[..., Any], int]] = {}
 
     def __call__(self, *args: Any) -> Any:
