@@ -103,6 +103,7 @@ def _native(rows: Matrix, weights: Array | None, kernel: Any) -> tuple[Any, Arra
     if not isinstance(rows, np.ndarray):
         if rows.nnz and not 0 <= rows.indices.min() <= rows.indices.max() < p:
             raise ValueError(f"Sparse X must have column indices below {p}, and none negative.")
+        rows = rows if rows.has_sorted_indices else rows.sorted_indices()
         indices, indptr = rows.indices.astype(np.int32, copy=False), rows.indptr.astype(np.int64)
         data = np.ascontiguousarray(rows.data, np.float64)
         return Csr(data, indices, indptr, rows.shape), weights

@@ -87,15 +87,22 @@ def _check_range(sample: Sample, middle: Array) -> None:
 
 def _middle(rows: Rows, sample: Sample) -> tuple[Array, list[Finding]]:
     """A rough median of each column. One with no value in the sample takes a pass over all rows."""
-    p = rows.n_features
-    if is_sparse(sample.values):
-        return np.zeros(p), []
     few = sample.values[:: max(1, sample.size // _MEDIAN_ROWS)]
-    columns = np.sort(sample.values if np.isnan(few).any() else few, axis=0)  # gaps sort last
-    middle = columns[(~np.isnan(columns)).sum(axis=0) // 2, np.arange(p)].astype(np.float64)
+    middle = np.zeros(p := rows.n_features)
+    if is_sparse(few):  # where half of the rows or more store nothing, it is 0
+        full = np.flatnonzero(2 * np.bincount(few.indices, minlength=p) > few.shape[0])
+        few = sample.values if np.isnan(few.data).any() else few
+        middle[full] = _medians(few[:, full].toarray())
+    else:
+        middle[:] = _medians(sample.values if np.isnan(few).any() else few)
     if not (unseen := np.isnan(middle)).any():
         return middle, []
     mean, mass = mean_row(rows, Euclidean(np.nan_to_num(middle)[None], HARD))
     empty = np.flatnonzero(mass == 0).tolist()
     findings = [Finding("empty_columns", {"columns": empty})] if empty else []
     return np.where(unseen, mean, middle), findings
+
+
+def _medians(values: Array) -> Array:
+    columns = np.sort(values, axis=0)  # gaps sort last
+    return columns[(~np.isnan(columns)).sum(axis=0) // 2, np.arange(values.shape[1])]  # type: ignore[no-any-return]
