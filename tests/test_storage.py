@@ -144,11 +144,78 @@ def test_a_version_1_model_keeps_its_sentences(tmp_path):
     assert model.start_ is None
 
 
-def test_a_checkpoint_with_wrong_shapes_is_refused(tmp_path):
-    arrays = dict(np.load(STORED / "KMFCM-1.npz"))
-    np.savez(tmp_path / "fit.npz", **arrays | {"0.covariances": arrays["0.covariances"][:1]})
-    with pytest.raises(ValueError, match="not a checkpoint"):
-        KMFCM(3, tol=1e-9, checkpoint=tmp_path / "fit.npz", random_state=0).fit(B.round(3))
+DAMAGE = {
+    "narrow centres": ("centers", lambda a: a[:, :1]),
+    "wide centres": ("centers", lambda a: np.c_[a, a]),
+    "few centres": ("centers", lambda a: a[:2]),
+    "flat centres": ("centers", np.ravel),
+    "few covariances": ("covariances", lambda a: a[:1]),
+    "small covariances": ("covariances", lambda a: a[:, :1, :1]),
+    "negative covariances": ("covariances", np.negative),
+    "few scales": ("scales", lambda a: a[:1]),
+    "outliers beyond the rows": ("outliers", lambda a: np.array([301])),
+    "negative outliers": ("outliers", lambda a: np.array([-1])),
+    "fractional outliers": ("outliers", lambda a: np.array([0.5])),
+    "a table of outliers": ("outliers", lambda a: np.array([[1, 2]])),
+}
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [("log-determinant", damage) for damage in DAMAGE]
+    + [("typo-count", damage) for damage in DAMAGE if "centres" in damage],
+)
+def test_a_checkpoint_with_wrong_shapes_is_refused(tmp_path, name, version, damage):
+    (model, X), (field, change) = STORED_FITS[name], DAMAGE[damage]
+    arrays = dict(np.load(STORED / f"{name}-{version}.npz"))
+    (key,) = (key for key in arrays if key.replace("strays", "outliers").endswith(field))
+    np.savez(path := tmp_path / "fit.npz", **arrays | {key: change(arrays[key])})
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=r"fit\.npz is not a checkpoint"):
+        clone(model).set_params(checkpoint=path).fit(X)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("kind", "part", "change"),
+    [
+        (FuzzyCMeans, "model", {"centers": [[0, 0], [1, 1]]}),
+        (FuzzyCMeans, "model", {"centers": [[0], [1], [2]]}),
+        (FuzzyCMeans, "model", {"centers": [[0, 0], [1], [2, 2]]}),
+        (FuzzyCMeans, "model", {"squared_noise_distance": -1}),
+        (
+            FuzzyCMeans,
+            "preprocessing",
+            {"scale": "standard", "log": False, "mean": [0], "std": [1]},
+        ),
+        (KMFCM, "model", {"covariances": [[[1, 0], [0, 1]]]}),
+        (KMFCM, "model", {"covariances": [[[1]]] * 3}),
+    ],
+)
+def test_a_model_file_with_wrong_shapes_is_refused(tmp_path, kind, part, change):
+    document = json.loads((STORED / f"{kind.__name__}-1.json").read_text())
+    document[part] = (document[part] or {}) | change
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="corrupt"):
+        dfcm.load(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("url", ["memory://b/ck", Path("memory://b/ck"), "simplecache::memory://b"])
+def test_a_url_is_refused_and_makes_no_folder(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    calls = [lambda kind=kind: kind(3, checkpoint=url).fit(B) for kind in KINDS]
+    for call in *calls, lambda: FuzzyCMeans(3).fit(B).save(url), lambda: dfcm.load(url):
+        with pytest.raises(ValueError, match=f"^{url} is a URL"):
+            call()
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_tilde_is_the_home_folder_and_a_colon_makes_no_url(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    FuzzyCMeans(3, checkpoint="~/fit.npz").fit(B).save("run-12:30.json")
+    assert {path.name for path in tmp_path.rglob("*")} == {"home", "fit.npz", "run-12:30.json"}
 
 
 def test_a_checkpoint_of_other_data_or_settings_is_not_used(tmp_path, passes):

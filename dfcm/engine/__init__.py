@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dfcm.engine.block import Block, is_lazy
+from dfcm.engine.block import Block, is_lazy, unlabelled
 from dfcm.engine.executor import active_client
 from dfcm.engine.rows import MemoryRows, Rows
 
@@ -11,7 +11,7 @@ __all__ = ["Block", "MemoryRows", "Rows", "is_lazy", "open_rows"]
 
 def open_rows(X: Any, weights: Any = None) -> Rows:
     """The rows of an array, frame or Dask collection. Use it in a `with`, which frees them."""
-    rows = _open(X, weights)
+    rows = _open(unlabelled(X), unlabelled(weights))
     if not rows.n_rows:
         rows.close()
         raise ValueError("X needs at least one row; got n_samples=0.")

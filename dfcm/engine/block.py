@@ -1,6 +1,7 @@
 """A block of consecutive rows, and its conversion to numbers a piece at a time."""
 
 import hashlib
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,8 @@ def numeric(values: Any) -> Matrix:
     if hasattr(values, "iloc"):
         kinds = set(values.dtypes)
         dtype = np.float32 if kinds == {np.dtype(np.float32)} else np.float64
+        if any(kind.type is Decimal for kind in kinds):
+            return numeric(_decimals_as_floats(values))
         if any(kind.kind == "O" for kind in kinds):
             return values.to_numpy(object, na_value=np.nan).astype(dtype)
         plain = all(isinstance(kind, np.dtype) for kind in kinds)
@@ -63,12 +66,23 @@ def numeric(values: Any) -> Matrix:
     return np.asarray(values)
 
 
+def _decimals_as_floats(frame: Any) -> Any:
+    """Arrow converts its decimals at once, where pandas would make an object of each."""
+    frame = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.type is Decimal:
+            frame.isetitem(position, frame.iloc[:, position].astype("float64[pyarrow]"))
+    return frame
+
+
 def as_floats(values: Matrix) -> Matrix:
     return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
 
 
 def checked_weights(weights: Any, n_rows: int) -> Array:
     weights = np.asarray(weights)
+    if weights.ndim == 0:
+        return np.broadcast_to(checked_weights(weights[None], 1), n_rows)
     if weights.shape != (n_rows,):
         raise ValueError(
             f"sample_weight needs a value for each of {n_rows} rows; got shape {weights.shape}."
@@ -86,7 +100,17 @@ def is_sparse(values: Any) -> bool:
 
 
 def is_lazy(values: Any) -> bool:
-    return hasattr(type(values), "__dask_graph__") and hasattr(type(values), "to_delayed")
+    kind = type(unlabelled(values))
+    return hasattr(kind, "__dask_graph__") and hasattr(kind, "to_delayed")
+
+
+def is_labelled(values: Any) -> bool:
+    """Whether it is an xarray `DataArray` over a Dask array."""
+    return hasattr(type(values), "to_dataset") and values.chunks is not None
+
+
+def unlabelled(values: Any) -> Any:
+    return values.data if is_labelled(values) else values
 
 
 def digest(piece: Block) -> list[str]:

@@ -98,7 +98,7 @@ def _seceded() -> AbstractContextManager[object]:
         get_worker()
     except ValueError:
         return nullcontext()
-    return worker_client()  # type: ignore[no-any-return]
+    return worker_client()
 
 
 def _is_stalled(workers: Collection[dict[str, Any]]) -> bool:

@@ -1,4 +1,4 @@
-"""Dask arrays and frames: their chunks going in, and lazy results coming out."""
+"""Dask arrays and frames: their chunks as blocks of rows."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,7 +12,6 @@ from dask.base import compute
 from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
 
-from dfcm.arrays import Array
 from dfcm.engine.block import Block, checked_weights, is_lazy, numeric
 from dfcm.engine.memory import free_memory
 from dfcm.engine.rows import MemoryRows, Rows
@@ -54,11 +53,12 @@ def whole_rows(X: Any) -> Any:
     return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
 
 
-def sources(X: Any, weights: Any) -> list[tuple[Delayed, Delayed | None]]:
+def sources(X: Any, weights: Any) -> list[tuple[Delayed, Any]]:
     """Each chunk of whole rows, with the chunk of weights that goes with it."""
     X = whole_rows(X)
-    if weights is None:
-        return [(chunk, None) for chunk in np.ravel(np.array(X.to_delayed(), object))]
+    if np.ndim(weights) == 0:  # none, or one for all rows
+        weights = None if weights is None else checked_weights(weights, 1)[0]
+        return [(chunk, weights) for chunk in np.ravel(np.array(X.to_delayed(), object))]
     X, weights = _as_array(X), _as_array(weights)
     alike = is_lazy(weights) and weights.numblocks == X.numblocks[:1]
     if not (alike and np.array_equal(weights.chunks[0], X.chunks[0], equal_nan=True)):
@@ -153,23 +153,3 @@ class LazyRows(Rows):
 
 def _compute(tasks: Any) -> list[Any]:
     return list(compute(*tasks, optimize_graph=False))
-
-
-def map_rows(X: Any, function: Callable[[Any], Array], columns: str | list[str], dtype: Any) -> Any:
-    """A lazy result on the caller's graph: one value for each row, or one in each of `columns`."""
-    single = isinstance(columns, str)
-    if hasattr(X, "map_partitions"):
-        to_frame = Call(partial(_as_frame, function, columns))
-        return X.map_partitions(to_frame, meta=to_frame(X._meta), enforce_metadata=False)
-    X = whole_rows(X)
-    shape = {"drop_axis": 1} if single else {"chunks": (X.chunks[0], (len(columns),))}
-    meta = np.empty((0,) if single else (0, 0), dtype)
-    return X.map_blocks(Call(function), meta=meta, name=new_key("predict"), **shape)
-
-
-def _as_frame(function: Callable[[Any], Array], columns: str | list[str], part: Any) -> Any:
-    import pandas as pd
-
-    if isinstance(columns, str):
-        return pd.Series(function(part), part.index, name=columns, copy=False)
-    return pd.DataFrame(function(part), part.index, columns, copy=False)

@@ -8,19 +8,16 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from dfcm.arrays import Array
+from dfcm.atomic import local_path
 from dfcm.engine import Rows, is_lazy, open_rows
 from dfcm.estimators import checks, storage
 from dfcm.estimators.checkpoint import Checkpoint, State
+from dfcm.estimators.output import DistanceTransformer
 from dfcm.findings import Finding
 from dfcm.fit import predict
 from dfcm.fit.refine import Progress, in_order, refine
@@ -33,7 +30,7 @@ from dfcm.start.subsets import MOST_SUBSETS
 
 class FuzzyClusterer(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
-    TransformerMixin,  # type: ignore[misc]
+    DistanceTransformer,
     ClusterMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]
     ABC,
@@ -58,6 +55,10 @@ class FuzzyClusterer(
     def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[Finding]:
         """What is wrong with the finished model."""
 
+    @abstractmethod
+    def _check_room(self, n_rows: int, n_features: int) -> None:
+        """Refuse, before any row is read, a fit that memory could not hold."""
+
     def _check_parameters(self) -> None:
         checks.counts(self.n_clusters)
         checks.integer("n_subsets", self.n_subsets, 1, MOST_SUBSETS, words=["auto"])
@@ -66,6 +67,8 @@ class FuzzyClusterer(
         checks.number("tol", self.tol, 0)
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise ValueError(f"checkpoint must be a path or None; got {self.checkpoint!r}.")
+        if self.checkpoint is not None:
+            local_path(self.checkpoint)
 
     def _passes(self) -> int:
         return self.max_iter
@@ -76,9 +79,10 @@ class FuzzyClusterer(
         Parameters
         ----------
         X : array, frame, sparse matrix, or Dask array or frame, of shape (n_rows, n_features)
+            An xarray `DataArray` counts as the array that it holds.
             NaN, masked cells and `pd.NA` are gaps.
         y : ignored
-        sample_weight : array of shape (n_rows,), optional
+        sample_weight : number, or array of shape (n_rows,), optional
             A weight of 2 counts a row twice, and 0 leaves it out.
         """
         self._check_parameters()
@@ -103,6 +107,7 @@ class FuzzyClusterer(
         self.findings_ = [Finding("text", {"text": text}) for text in sentences]
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
+        self._check_room(checks.most_rows(X), X.shape[1])
         seed = checks.seed(self.random_state)
         with (
             self._progress_bar() as show,
@@ -198,10 +203,6 @@ class FuzzyClusterer(
     def predict_proba(self, X: Any) -> Any:
         """Memberships, rows x clusters. They sum to one, less the share of any noise cluster."""
         return self._predict(X, "membership")
-
-    def transform(self, X: Any) -> Any:
-        """Distances to the centres, rows x clusters."""
-        return self._predict(X, "distance")
 
     def assign(self, X: Any) -> tuple[Array, Array]:
         """`predict` and `predict_proba` in one go, for rows in memory and on the calling thread."""

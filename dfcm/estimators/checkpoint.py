@@ -3,16 +3,16 @@
 import hashlib
 import json
 import os
-from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
 from dfcm.arrays import Array
-from dfcm.atomic import replacing
+from dfcm.atomic import local_path, replacing
 from dfcm.engine import Rows
 from dfcm.engine.block import digest
+from dfcm.estimators import checks
 from dfcm.findings import Finding
 from dfcm.fit.refine import Progress
 from dfcm.models.base import from_dict
@@ -46,8 +46,10 @@ class State(NamedTuple):
 
 class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], settings: dict[str, Any], rows: Rows) -> None:
-        self.path = Path(path)
+        self.path = local_path(path)
         self._stored = self._read()
+        self._counts = checks.counts(settings["n_clusters"])
+        self._shape = rows.n_rows, rows.n_features
         described = json.dumps([settings, rows.sum(digest)], sort_keys=True)
         self.fingerprint = hashlib.sha256(described.encode()).hexdigest()
 
@@ -59,6 +61,8 @@ class Checkpoint:
         if fingerprint != self.fingerprint:
             logger.warning("%s is of other data or settings; starting afresh.", self.path)
             return None
+        if not self._suits(state):
+            raise self._refusal()
         logger.info("Resuming from %s after pass %d.", self.path, len(state.runs[0].objectives))
         return state
 
@@ -90,7 +94,19 @@ class Checkpoint:
                 return header["fingerprint"], _state(header, arrays)
         except _UNREADABLE:
             pass
-        raise ValueError(
+        raise self._refusal()
+
+    def _suits(self, state: State) -> bool:
+        """Whether its arrays have the shapes of this fit. The fingerprint does not cover them."""
+        (n, p), outliers = self._shape, state.outliers
+        (c, width), *others = {run.model.centers.shape for run in state.runs}
+        counted = self._counts is None or c in np.atleast_1d(self._counts)
+        return bool(
+            not others and counted and width == p and ((outliers >= 0) & (outliers < n)).all()
+        )
+
+    def _refusal(self) -> ValueError:
+        return ValueError(
             f"{self.path} is not a checkpoint that this dfcm can read, and is left as it is. "
             "Delete it or name another file."
         )
@@ -100,11 +116,13 @@ def _state(header: dict[str, Any], arrays: dict[str, Array]) -> State:
     runs = []
     for k, run in enumerate(header["runs"]):
         own = {key[2:]: array for key, array in arrays.items() if key.startswith(f"{k}.")}
-        runs.append(
-            Progress(from_dict(run["model"] | own), (*run["objectives"],), run["converged"])
-        )
+        objectives = tuple(map(float, run["objectives"]))
+        runs.append(Progress(from_dict(run["model"] | own), objectives, run["converged"]))
+    outliers, spread = arrays["outliers"], float(header["spread"])
+    if not runs or outliers.ndim != 1 or outliers.dtype.kind != "i" or not spread > 0:
+        raise ValueError("it is damaged")
     findings = [Finding.from_dict(stored) for stored in header["findings"]]
-    return State(runs, header["spread"], arrays["outliers"], findings, header["attributes"])
+    return State(runs, spread, outliers, findings, dict(header["attributes"]))
 
 
 def _from_version_1(header: dict[str, Any], arrays: dict[str, Array]) -> None:

@@ -1,17 +1,20 @@
 """Checking parameters and data, with errors that give the rule and the value."""
 
 import math
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import psutil
 from sklearn.utils.validation import check_array, check_random_state, validate_data
 
 from dfcm.engine import is_lazy
+from dfcm.engine.memory import fits_in_memory, free_memory
 from dfcm.kernels.blocks import InfiniteValue
+from dfcm.start.subsets import FEWEST_SUBSETS
 
 MOST_CLUSTERS = 10_000
 
@@ -64,14 +67,24 @@ def initial_centers(init: Any, n_clusters: Any, n_features: int) -> Any:
     return centers
 
 
-def room(what: str, n_values: int) -> None:
-    """Refuse at once a model that, with its working copies, could not fit in memory."""
-    needed, limit = 80 * n_values, psutil.virtual_memory().total if n_values > 1e6 else math.inf
-    if needed > limit:
+def room(what: str, n_values: int, n_distances: int = 0) -> None:
+    """Refuse a model that could not fit in memory, with its working copies and its tables."""
+    if not fits_in_memory(needed := 80 * n_values + 8 * n_distances):
         raise ValueError(
-            f"{what} would need about {needed / 1e9:,.0f} GB; the limit is this machine's "
-            f"{limit / 1e9:,.0f} GB. Use fewer features or clusters."
+            f"{what} would need about {needed / 1e9:,.1f} GB; {free_memory() / 1e9:,.1f} GB are "
+            "free within this process's memory limit. Use fewer features or clusters."
         )
+
+
+def distances_between(n_clusters: int, n_subsets: int | str) -> int:
+    """How many the start keeps: a table for each pair of subsets, and two to work in."""
+    pairs = math.comb(FEWEST_SUBSETS if isinstance(n_subsets, str) else n_subsets, 2)
+    return (pairs + 2) * n_clusters**2
+
+
+def most_rows(X: Any) -> int:
+    """The number of rows, or no bound where only computing would tell."""
+    return X.shape[0] if isinstance(X.shape[0], Integral) else sys.maxsize  # type: ignore[return-value]
 
 
 def seed(random_state: Any) -> int:
@@ -86,7 +99,7 @@ def seed(random_state: Any) -> int:
 def data(estimator: Any, X: Any, *, reset: bool, names: bool = True) -> Any:
     """X in a form that the engine takes, without computing or copying what is already in one."""
     stand_in = X
-    if is_lazy(X) and hasattr(X, "columns"):
+    if is_lazy(X) and hasattr(X, "map_partitions") and X.ndim == 2:
         stand_in = X._meta
     elif is_lazy(X):
         if X.ndim != 2 or not X.shape[1] > 0 or X.dtype.kind not in "fiub":
@@ -117,7 +130,7 @@ def _is_ready(X: Any) -> bool:
 
 def _numeric_columns(frame: Any) -> None:
     for position, (name, dtype) in enumerate(frame.dtypes.items()):
-        if dtype.kind in "fiub":
+        if dtype.kind in "fiub" or dtype.type is Decimal:
             continue
         try:
             if not isinstance(dtype, np.dtype) or dtype.kind != "O":

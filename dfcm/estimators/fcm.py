@@ -112,6 +112,11 @@ class FuzzyCMeans(FuzzyClusterer):
         if isinstance(self.init, str):
             checks.option("init", self.init, self._INITS)
 
+    def _check_room(self, n_rows: int, n_features: int) -> None:
+        c = min(self._plan().count_range(n_rows)[1], n_rows)
+        distances = checks.distances_between(c, self.n_subsets if isinstance(self.init, str) else 1)
+        checks.room(f"{c:,} clusters of {n_features:,} features", c * n_features, distances)
+
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
         if not isinstance(self.init, str):
             return self._given_start(rows, rng)
@@ -136,7 +141,6 @@ class FuzzyCMeans(FuzzyClusterer):
 
     def _pilot(self, rows: Rows, rng: np.random.Generator) -> Pilot:
         fewest, most = self._plan().count_range(rows.n_rows)
-        checks.room(f"{most:,} clusters of {rows.n_features:,} features", most * rows.n_features)
         return draw_pilot(rows, MODELS[self.metric], fewest, most, rng)
 
     def _initial(self, pilot: Pilot, start: Start, rng: np.random.Generator) -> Model:

@@ -90,11 +90,18 @@ class KMFCM(FuzzyClusterer):
         if isinstance(self.init, str):
             checks.option("init", self.init, ["divide-and-conquer", "k-means++", "closest-pair"])
 
+    def _counts(self) -> list[int] | None:
+        asked = checks.counts(self.n_clusters)
+        return [asked] if isinstance(asked, int) else asked
+
+    def _check_room(self, n_rows: int, n_features: int) -> None:
+        c, p = min(ellipsoids.starting_count(n_rows, self._counts()), n_rows), n_features
+        distances = checks.distances_between(c, self.n_subsets)
+        checks.room(f"{c:,} covariances of {p:,} features", c * p * p, distances)
+
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
-        asked, p = checks.counts(self.n_clusters), rows.n_features
-        counts = [asked] if isinstance(asked, int) else asked
+        counts, p = self._counts(), rows.n_features
         most = max(ellipsoids.MOST_STARTING_CLUSTERS, *(counts or [0]))
-        checks.room(f"Covariances of {p:,} features", min(most, rows.n_rows) * p * p)
         pilot = draw_pilot(rows, Euclidean, min(counts or [2]), most, rng)
         if is_sparse(pilot.sample.values):
             raise TypeError("KMFCM needs dense data, as covariances are dense; got sparse rows.")

@@ -92,6 +92,15 @@ class PSOFuzzyCMeans(FuzzyCMeans):
         checks.option("search", self.search, ["subsets", "all"])
         checks.option("refine", self.refine, [True, False])
 
+    def _check_room(self, n_rows: int, n_features: int) -> None:
+        super()._check_room(n_rows, n_features)
+        if isinstance(self.init, str):  # a count that is chosen is checked again, once it is known
+            self._check_swarm_room(min(self._plan().count_range(n_rows)[0], n_rows), n_features)
+
+    def _check_swarm_room(self, c: int, n_features: int) -> None:
+        n = int(self.n_particles)
+        checks.room(f"{n:,} particles of {c:,} clusters", n * c * n_features)
+
     def _passes(self) -> int:
         return self.max_iter if self.refine else 0
 
@@ -102,7 +111,7 @@ class PSOFuzzyCMeans(FuzzyCMeans):
         start = divide_and_conquer(rows, pilot, self._plan(), rng)
         state, subsets = self._state(pilot, start, []), start.subsets
         c, n = len(start.model.centers), int(self.n_particles)
-        checks.room(f"{n} particles of {c:,} clusters", n * start.model.centers.size)
+        self._check_swarm_room(c, rows.n_features)
         variant = swarm.VARIANTS[self.variant]
         if not isinstance(self.swarm_iter, str):
             variant = variant._replace(iterations=self.swarm_iter)

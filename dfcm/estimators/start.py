@@ -49,6 +49,7 @@ def divide_and_conquer(
     plan = settings._plan()._replace(subset_init=subset_init, matching=matching)
     rng = np.random.default_rng(checks.seed(settings.random_state))
     X = checks.data(settings, X, reset=True)
+    settings._check_room(checks.most_rows(X), X.shape[1])
     with checks.naming_columns(settings), open_rows(X, sample_weight) as rows:
         pilot = settings._pilot(rows, rng)
         start = divide.divide_and_conquer(rows, pilot, plan, rng)

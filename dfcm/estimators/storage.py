@@ -3,13 +3,12 @@
 import json
 import math
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import dfcm
-from dfcm.atomic import replacing
+from dfcm.atomic import local_path, replacing
 from dfcm.findings import Finding
 from dfcm.models.base import from_dict
 from dfcm.preprocessing import Preprocessing
@@ -55,8 +54,9 @@ def save(estimator: "FuzzyClusterer", path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> "FuzzyClusterer":
     """Read a model that `save` or the command line wrote. It predicts exactly as the saved one."""
+    file = local_path(path)
     try:
-        document = json.loads(Path(path).read_text(encoding="utf-8"))
+        document = json.loads(file.read_text(encoding="utf-8"))
         if document["format"] != FORMAT or document["estimator"] not in _ESTIMATORS:
             raise ValueError("it is of another format")
         if document["version"] <= VERSION:
@@ -84,6 +84,10 @@ def _restore(document: dict[str, Any]) -> "FuzzyClusterer":
         estimator.findings_ = [Finding.from_dict(stored) for stored in fit["findings"]]
     for name, dtype in _ARRAYS.items():
         setattr(estimator, f"{name}_", np.array(fit[name], dtype))
+    if estimator.cluster_sizes_.shape != (len(model.centers),):
+        raise ValueError("cluster_sizes does not match the centres")
+    if steps is not None and len(steps["mean"]) not in (0, estimator.n_features_in_):
+        raise ValueError("preprocessing does not match the centres")
     return estimator
 
 

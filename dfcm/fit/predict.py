@@ -21,7 +21,7 @@ def predict(X: Any, model: Model, transform: Transform, output: Output) -> Any:
     if not is_lazy(X):
         return evaluate(X, model, transform, (output,))[0]
 
-    from dfcm.engine.lazy import map_rows
+    from dfcm.engine.results import map_rows
 
     function = partial(_of_chunk, model, transform, output)
     if output == "cluster":

@@ -184,6 +184,8 @@ class Model:
                 listed = isinstance(stored[key], list | np.ndarray)
                 given[field.name] = stored_numbers(stored, key) if listed else stored[key]
         given["m"], given["noise"] = float(given["m"]), float(given.get("noise", 0))
+        if not given["noise"] >= 0:
+            raise ValueError("the noise distance must not be negative")
         return cls(**given)
 
     # Passes over a block of rows. `Fused` replaces these with one compiled sweep.
