@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -9,11 +10,13 @@ import sys
 import dask
 import psutil
 import pytest
+from clusters import time_limit as time_limit
 from distributed import Client, LocalCluster, default_client
 from hosts import require_jobqueue, run
 
 from dfcm.deploy import CLUSTERS, connect
 
+pytestmark = pytest.mark.filterwarnings("ignore:OAR Job memory")
 SUBMIT = {
     "htcondor": "condor_submit",
     "lsf": "bsub",
@@ -111,15 +114,18 @@ def test_a_missing_job_size_is_named():
         assert "jobqueue.slurm.cores" in failure(ValueError, cluster="slurm")
 
 
-@pytest.mark.filterwarnings("ignore:OAR Job memory")
-@pytest.mark.parametrize("system", SUBMIT)
-def test_a_refused_job_gives_the_batch_systems_reason(system, tmp_path, monkeypatch):
+@pytest.fixture
+def site(system, tmp_path, monkeypatch):
+    """Makes stand-ins for a batch system's commands, and sets dask-jobqueue's settings for it."""
     require_jobqueue()
-    command = tmp_path / SUBMIT[system]
-    command.write_text("#!/bin/sh\necho no such queue >&2\nexit 1\n")
-    command.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    site = {
+    monkeypatch.chdir(tmp_path)
+
+    def command(name, script):
+        (tmp_path / name).write_text(f"#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+
+    settings = {
         "cores": 1,
         "memory": "1GB",
         "disk": "1GB",
@@ -127,7 +133,72 @@ def test_a_refused_job_gives_the_batch_systems_reason(system, tmp_path, monkeypa
         "shared-temp-directory": str(tmp_path),
         "scheduler-options": {"host": "127.0.0.1"},
     }
-    with dask.config.set({f"jobqueue.{system}.{name}": value for name, value in site.items()}):
-        assert "no such queue" in failure(RuntimeError, cluster=system)
-    assert list(tmp_path.iterdir()) == [command]
+    with configured(system, settings):
+        yield command
+    assert not list(tmp_path.glob(".dfcm-*"))
     assert dask.config.get("scheduler", None) is None
+
+
+def configured(system, settings):
+    return dask.config.set({f"jobqueue.{system}.{name}": value for name, value in settings.items()})
+
+
+@pytest.mark.parametrize("system", SUBMIT)
+def test_a_refused_job_gives_the_batch_systems_reason(system, site, tmp_path):
+    site(SUBMIT[system], "echo no such queue >&2; exit 1")
+    assert "no such queue" in failure(RuntimeError, cluster=system)
+    assert list(tmp_path.iterdir()) == [tmp_path / SUBMIT[system]]
+
+
+@pytest.mark.filterwarnings("ignore:.* has been renamed to:FutureWarning")
+@pytest.mark.parametrize("system", ["slurm", "pbs", "htcondor"])
+def test_deprecated_settings_are_kept(system, site, tmp_path):
+    site(SUBMIT[system], 'for script; do :; done; cp "$script" job.sh; exit 1')
+    old = {"env-extra": ["module load site"], "extra": ["--lifetime", "1h"], "project": "ours"}
+    if system != "htcondor":
+        old |= {"job-extra": ["--site-flag"], "header-skip": ["dask-worker"]}
+    with configured(system, old):
+        failure(RuntimeError, cluster=system)
+    script = (tmp_path / "job.sh").read_text()
+    assert re.search("trap .*module load site.* --tls-cert .* --lifetime 1h", script, re.DOTALL)
+    if system != "htcondor":
+        assert "--site-flag" in script
+        assert "-A ours" in script
+        assert "dask-worker" not in script
+
+
+# Each system's commands to cancel and to ask, and its answers before and after a cancellation.
+ANSWERS = {
+    "htcondor": ("condor_rm", "condor_q", "echo 1", "true"),
+    "lsf": ("bkill", "bjobs", "echo '7 ann PEND normal'", "echo '7 ann EXIT normal'"),
+    "moab": ("canceljob", "checkjob", "echo State: Idle", "echo State: Removed"),
+    "oar": ("oardel", "oarstat", "echo 7: Waiting", "echo 7: Error"),
+    "pbs": ("qdel", "qstat", "echo job_state = Q", "echo qstat: Unknown Job Id 7 >&2; exit 153"),
+    "sge": ("qdel", "qstat", "echo job_number: 7", "echo Following jobs do not exist; exit 1"),
+    "slurm": ("scancel", "squeue", "echo PENDING", "echo CANCELLED"),
+}
+
+
+def answering(site, system, *answers):
+    """The system accepts a job, and then gives these answers about it, one for each question."""
+    cancel, ask = ANSWERS[system][:2]
+    site(SUBMIT[system], "echo OAR_JOB_ID=7 submitted to cluster 7")
+    site(cancel, "true")
+    cases = "".join(f"{k + 1}) {answer};; " for k, answer in enumerate(answers))
+    site(ask, f"echo >> asked; case $(wc -l < asked) in {cases} esac")
+
+
+@pytest.mark.parametrize("system", SUBMIT)
+def test_a_job_cancelled_while_pending_is_an_error(system, site, monkeypatch):
+    monkeypatch.setattr("dfcm.deploy.jobs._ASKING_SECONDS", (0, 0))
+    answering(site, system, *ANSWERS[system][2:])
+    assert re.search("job 7.* was cancelled", failure(RuntimeError, cluster=system, jobs=1))
+
+
+@pytest.mark.parametrize("system", ["slurm"])
+def test_a_job_is_not_given_up_for_lack_of_an_answer(system, site, monkeypatch, tmp_path):
+    monkeypatch.setattr("dfcm.deploy.jobs._ASKING_SECONDS", (0, 0))
+    unknown, down = "echo Invalid job id specified; exit 1", "echo Unable to contact; exit 1"
+    answering(site, system, unknown, "echo PENDING", down, "exit 1", "echo PENDING", unknown)
+    assert "left the queue" in failure(RuntimeError, cluster=system, jobs=1)
+    assert (tmp_path / "asked").read_text() == "\n" * 6

@@ -1,6 +1,7 @@
 """deploy/containers, checked without a container engine."""
 
 import json
+import re
 
 import yaml
 from hosts import DEPLOY, require, run
@@ -22,6 +23,11 @@ def test_the_build_context_is_exactly_what_the_image_copies():
     assert "*" in ignored
     assert {line[1:] for line in ignored if line.startswith("!")} == copied_into_image()
     assert all(any(DEPLOY.parent.glob(source)) for source in copied_into_image())
+
+
+def test_the_image_has_the_library_that_rasterio_links_to():
+    steps = (CONTAINERS / "Dockerfile").read_text().replace("\\\n", " ").splitlines()
+    assert any(re.match(r"RUN .*apt-get install [^&]* libexpat1\b", step) for step in steps)
 
 
 def test_the_compose_file_is_valid_and_publishes_no_port(tmp_path):

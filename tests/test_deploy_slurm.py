@@ -6,6 +6,7 @@ import socket
 import sys
 from pathlib import Path
 from subprocess import PIPE
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0
 SlurmdParameters=config_overrides
 StateSaveLocation={folder}
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={spool}
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 """
@@ -76,6 +77,24 @@ with connect(cluster="slurm", jobs=2) as client:
 np.testing.assert_array_equal(disturbed, fit())
 """
 
+ADAPTIVE = """
+import time
+import dask.array as da
+import numpy as np
+from dask_jobqueue import SLURMCluster
+from distributed import Client
+from dfcm import FuzzyCMeans
+
+X = da.random.default_rng(0).normal(size=(30_000, 3), chunks=(2_500, 3))
+expected = FuzzyCMeans(3, random_state=0).fit(X).cluster_centers_
+options = {"dashboard_address": "127.0.0.1:0"}
+with SLURMCluster(scheduler_options=options) as cluster, Client(cluster):
+    cluster.adapt(minimum=0, maximum=2, interval="200ms")
+    np.testing.assert_array_equal(FuzzyCMeans(3, random_state=0).fit(X).cluster_centers_, expected)
+    while cluster.workers:
+        time.sleep(0.1)
+"""
+
 
 @pytest.fixture(scope="module")
 def slurm(tmp_path_factory):
@@ -83,7 +102,6 @@ def slurm(tmp_path_factory):
     require_jobqueue()
     folder = tmp_path_factory.mktemp("slurm")
     conf = folder / "slurm.conf"
-    conf.write_text(SLURM_CONF.format(node=socket.gethostname().partition(".")[0], folder=folder))
     (folder / "munge.key").write_bytes(os.urandom(128))
     env = {
         "SLURM_CONF": str(conf),
@@ -94,7 +112,10 @@ def slurm(tmp_path_factory):
         "DASK_TEMPORARY_DIRECTORY": str(folder),
         "PYTHONUNBUFFERED": "1",
     }
-    with Network(env) as network:
+    with TemporaryDirectory() as spool, Network(env) as network:
+        os.chmod(spool, 0o755)  # unlike pytest's folders, so that any user's job can start
+        name = socket.gethostname().partition(".")[0]
+        conf.write_text(SLURM_CONF.format(node=name, folder=folder, spool=spool))
         node = network.host()
         files = {"socket": "sock", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
         options = [f"--{option}={folder}/munge.{suffix}" for option, suffix in files.items()]
@@ -192,6 +213,35 @@ def test_jobs_that_end_before_connecting_are_an_error(node):
     site = {"DASK_JOBQUEUE__SLURM__PYTHON": "/no/such/python"}
     result = node.run(sys.executable, "-c", HOLD, env=site, check=False)
     assert "ended before connecting" in result.stderr.splitlines()[-1]
+
+
+def test_jobs_cancelled_while_pending_are_an_error(node):
+    site = {"DASK_JOBQUEUE__SLURM__JOB_EXTRA_DIRECTIVES": "['--hold']"}
+    process = node.start(sys.executable, "-c", HOLD, env=site, stderr=PIPE)
+    wait_until(lambda: len(queue(node)) == 2)
+    node.run("scancel", *queue(node))
+    messages = process.communicate(timeout=PATIENCE)[1]
+    assert process.returncode == 1
+    assert messages.endswith("was cancelled before it connected\n")
+
+
+def test_jobs_under_another_uid_name_the_cause(node):
+    with TemporaryDirectory() as public:
+        os.chmod(public, 0o777)
+        site = {
+            "DASK_JOBQUEUE__SLURM__JOB_EXTRA_DIRECTIVES": f"['--uid=nobody', '--chdir={public}']",
+            "DASK_JOBQUEUE__SLURM__LOG_DIRECTORY": public,
+            "DASK_JOBQUEUE__SLURM__SHARED_TEMP_DIRECTORY": public,
+            "DASK_JOBQUEUE__SLURM__PYTHON": "false",  # that user may not reach this Python
+        }
+        result = node.run(sys.executable, "-c", HOLD, env=site, check=False)
+        assert "must run as uid 0, the only user who may read" in result.stderr.splitlines()[-1]
+        assert f"dfcm: cannot read {public}" in next(Path(public).glob("*.err")).read_text()
+
+
+def test_an_adaptive_cluster_submits_a_job_and_lets_it_go(node):
+    node.run(sys.executable, "-c", ADAPTIVE)
+    assert list(Path("dask-logs").glob("*.err"))
 
 
 def test_a_job_that_vanishes_without_a_word_is_replaced(node):
