@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -23,18 +23,23 @@ class Preprocessing:
         First take ``sign(x) * log(1 + |x|)``, which is defined for zeros and refunds too.
     mean, std : tuple of float
         One value for each column, taken after the logarithm; only with "standard".
+    keep_flat_rows : bool
+        Under "rows", a row whose values are all equal has no z-scores, and becomes gaps. With
+        this it becomes zeros.
     """
 
     scale: str = "none"
     log: bool = False
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
+    keep_flat_rows: bool = False
 
     def __post_init__(self) -> None:
         if self.scale not in SCALES:
             raise ValueError(f"scale must be one of {', '.join(SCALES)}; got {self.scale!r}")
-        if not isinstance(self.log, bool):
-            raise ValueError(f"log must be true or false; got {self.log!r}")
+        for name in "log", "keep_flat_rows":
+            if not isinstance(value := getattr(self, name), bool):
+                raise ValueError(f"{name} must be true or false; got {value!r}")
         if len(self.mean) != len(self.std) or bool(self.mean) != (self.scale == "standard"):
             raise ValueError("scale 'standard', and no other, needs a mean and a std per column")
         if not np.isfinite([self.mean, self.std]).all() or min(self.std, default=1) <= 0:
@@ -53,7 +58,7 @@ class Preprocessing:
             x -= self.mean
             x /= self.std
         elif self.scale == "rows":
-            x = _row_z_scores(x)
+            x = _row_z_scores(x, flat=0 if self.keep_flat_rows else np.nan)
         return x.astype(np.float32) if block.dtype == np.float32 else x
 
     def restore(self, centers: NDArray[Any]) -> NDArray[np.float64]:
@@ -67,23 +72,26 @@ class Preprocessing:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, as `from_dict` reads them."""
-        return {"scale": self.scale, "log": self.log, "mean": [*self.mean], "std": [*self.std]}
+        return asdict(self) | {"mean": [*self.mean], "std": [*self.std]}
 
     @classmethod
     def from_dict(cls, d: Any) -> Preprocessing:
         """Read what `to_dict` gave; anything else is a ValueError."""
         try:
             mean, std = (tuple(map(float, d[key])) for key in ("mean", "std"))
-            return cls(d["scale"], d["log"], mean, std)
+            # A model without this key was fitted with its flat rows.
+            return cls(
+                d["scale"], d["log"], mean, std, d.get("keep_flat_rows", d["scale"] == "rows")
+            )
         except (KeyError, TypeError, OverflowError) as error:
             raise ValueError("preprocessing needs scale, log and the lists mean and std") from error
 
 
-def _row_z_scores(x: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A flat row has no shape and becomes zeros."""
+def _row_z_scores(x: NDArray[np.float64], flat: float) -> NDArray[np.float64]:
     count = np.maximum((~np.isnan(x)).sum(axis=1, keepdims=True), 1)
     x = x - np.fmin.reduce(x, axis=1, keepdims=True)  # exact zeros for a flat row
     x -= np.nansum(x, axis=1, keepdims=True) / count
     std = np.sqrt(np.nansum(x * x, axis=1, keepdims=True) / count)
     x /= np.where(std > 0, std, 1)
+    x[std[:, 0] == 0] += flat
     return x

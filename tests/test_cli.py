@@ -1,6 +1,7 @@
 import errno
 import gzip
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -9,8 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from rasters import PLACE, save, scene
 
 import dfcm
 from dfcm.cli import main
@@ -203,6 +206,91 @@ def test_a_run_replaces_only_its_own_untouched_results(quick, run, refused):
     before = contents("out")
     assert "centers.csv is not as dfcm wrote it" in refused("fit t.csv -c 2 -o out")
     assert contents("out") == before
+
+
+@pytest.mark.parametrize("model", ["out", "other"])
+def test_predict_leaves_a_fits_memberships(quick, run, refused, model):
+    run("fit t.csv -c 3 -o out")
+    run("fit t.csv -c 2 -o other")
+    FRAME[:9].to_csv("new.csv")
+    before = contents("out")
+    assert "results of a fit" in refused(f"predict {model} new.csv -o out")
+    assert contents("out") == before
+    assert run(f"predict {model} new.csv -o new") == run(f"predict {model} new.csv -o new")
+
+
+@pytest.mark.parametrize("names", [["-log10 p", "=x"], ["@a", "cluster"], ["0", "10"]])
+def test_dfcm_reads_its_own_results(quick, run, names):
+    FRAME.set_axis(["gene", *names], axis=1).assign(gene="g" + FRAME["id"]).to_csv(
+        "t.csv", index=False
+    )
+    first = run("fit t.csv -c 3 -o out")
+    assert first["features"] == names
+    again = run("fit t.csv --init out/centers.csv -m 2 -o again")
+    assert again["objective"] == pytest.approx(first["objective"], rel=1e-3)
+    run("predict out out/memberships.csv -o new")
+    fitted, new = (pd.read_csv(f"{name}/memberships.csv") for name in ("out", "new"))
+    assert_array_equal(new.iloc[:, -5:], fitted.iloc[:, -5:])
+
+
+def test_results_inside_the_input_folder_are_no_input(quick, run):
+    Path("data").mkdir()
+    shutil.copy("t.csv", "data")
+    for out in "data/out", "data/out", "data", "data":
+        assert run(f"fit data -c 3 -o {out}")["n_rows"] == 120
+
+
+def test_flat_rows_are_in_no_cluster(run):
+    shapes = np.array([[1, 2, 4, 9], [9, 4, 2, 1], [1, 9, 9, 1]])
+    rows = np.random.default_rng(0).normal(shapes[GROUPS], 0.1)
+    flat = [[0] * 4] * 50 + [[0.1] * 4] * 5 + [[np.nan, 3, np.nan, np.nan]] * 5
+    pd.DataFrame([*rows, *flat], columns=[*"abcd"]).to_csv("t.csv", index=False)
+    for command in "fit t.csv -c 3 --scale rows -o out", "predict out t.csv -o new":
+        summary = run(command)
+        assert (summary["cluster_sizes"], summary["n_unassigned"]) == ([40] * 3, 60)
+        assert "(-1): 60; --keep-flat-rows" in summary["notes"][-1]
+    assert run("fit t.csv -c 3 --scale rows --keep-flat-rows -o out")["n_unassigned"] == 0
+    assert run("predict out t.csv -o new")["n_unassigned"] == 0
+
+
+def test_a_well_log_needs_no_flag(quick, run):
+    density = np.where(GROUPS == 0, -999.25, np.tile([2.2, 2.55], 60))
+    log = {"DEPTH": 1000 + 0.1524 * np.arange(120), "GR": np.tile([35, 110], 60), "RHOB": density}
+    pd.DataFrame(log).to_csv("t.csv", index=False, float_format="%.5f")
+    run("fit t.csv -c 2 -o out")
+    assert_allclose(sorted(pd.read_csv("out/centers.csv")["RHOB"]), [2.2, 2.55], atol=1e-3)
+    assert run("fit t.csv -c 2 -o out --na=-999.25 --keep-fill-codes")["warnings"] == []
+    assert "--na=-99 matches no value" in run("fit t.csv -c 2 -o out --na=-99")["warnings"][0]
+
+
+def test_sidecars_come_and_go_with_their_image(quick, run):
+    pole = rasterio.CRS.from_proj4(
+        "+proj=ob_tran +o_proj=longlat +o_lat_p=39.25 +lon_0=18 +R=6371229"
+    )
+    save("pole.tif", scene(), place=PLACE | {"crs": pole})
+    run("fit pole.tif -c 3 -o out")
+    with rasterio.open("pole.tif") as given, rasterio.open("out/labels.tif") as result:
+        assert result.crs == given.crs
+        assert "ob_tran" in result.crs.to_wkt()
+    shutil.copy("out/labels.tif", "out/labels.tif.ovr")
+    run(f"fit {save('plain.tif', scene())} -c 2 -o out")
+    assert not list(Path("out").glob("*.tif.*"))
+    shutil.copy("out/labels.tif", "out/labels.tif.ovr")
+    run("fit t.csv -c 2 -o out")
+    assert not list(Path("out").glob("*.tif*"))
+
+
+def test_a_url_is_no_output_folder(refused):
+    assert "memory://b/out is a URL" in refused("fit t.csv -c 3 -o memory://b/out")
+    assert os.listdir() == ["t.csv"]
+
+
+def test_a_file_system_without_locks(quick, run, monkeypatch):
+    def flock(*args):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    assert run("fit t.csv -c 3 -o out")["cluster_sizes"] == [40, 40, 40]
 
 
 def test_names_cannot_steer_the_terminal(quick, capsys):

@@ -65,7 +65,7 @@ def test_parquet_keeps_its_types_index_and_partitions(tmp_path, cluster):
     result = pd.read_parquet(tmp_path / "out/memberships.parquet")
     assert_array_equal(rows, X)
     pd.testing.assert_frame_equal(result[frame.columns], frame)
-    assert result["year"].tolist() == ["2023"] * 50 + ["2024"] * 40
+    assert result["year"].tolist() == [2023] * 50 + [2024] * 40
     assert_array_equal(result["cluster"], labels)
     assert_allclose(result.filter(regex="^membership"), memberships)
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from io import BytesIO
 
 import numpy as np
 import openpyxl
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dfcm import io
+from dfcm import FuzzyCMeans, io
 
 X = np.random.default_rng(0).normal(50, 20, (40, 3)).round(2)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
@@ -81,15 +82,44 @@ def test_gzip_and_a_named_encoding(read):
         read(text.encode("cp1252"))
 
 
-def test_a_workbook_keeps_its_sheet_rows_as_lines(tmp_path):
-    book = openpyxl.Workbook()
+def workbook(rows, corner=(1, 1)):
+    book, content = openpyxl.Workbook(), BytesIO()
     sheet = book.create_sheet("data")
-    for row in [["Title"], [], ["a", "b", "c"], *X.tolist()]:
-        sheet.append(row)
-    book.save(tmp_path / "t.xlsx")
-    data = io.read(tmp_path / "t.xlsx", sheet="data")
+    for i, row in enumerate(rows):
+        for j, cell in enumerate(row):
+            sheet.cell(corner[0] + i, corner[1] + j, cell)
+    book.save(content)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("corner", [(1, 1), (3, 2)])
+def test_a_workbook_keeps_its_sheet_rows_as_lines(read, corner):
+    data = read(workbook([["Title"], [], [*"abc"], *X.tolist()], corner), "t.xlsx", sheet="data")
     assert_array_equal(data.to_numpy(), X)
-    assert data.locate(0) == "line 4 of t.xlsx"
+    assert data.locate(0) == f"line {corner[0] + 3} of t.xlsx"
+    assert data.chunks.columns[0] == corner[1] - 1
+
+
+def test_text_in_a_workbook_reads_as_it_would_in_csv(read):
+    rows = [["n", "ratio", "income"], [3, 1.234, "3748,27"], [9, 5.678, "1.939,9"]]
+    expected = [[3, 1.234, 3748.27], [9, 5.678, 1939.9]]
+    for options in {}, {"decimal": ","}:
+        assert (
+            read(workbook(rows), "t.xlsx", sheet="data", **options).to_numpy().tolist() == expected
+        )
+    doubtful = workbook([["n", "income"], [3, "1,578"], [9, "2,100"]])
+    with pytest.raises(ValueError, match=r"'1,578'.*--decimal"):
+        read(doubtful, "t.xlsx", sheet="data")
+    assert read(doubtful, "t.xlsx", sheet="data", decimal=",").to_numpy()[0, 1] == 1.578
+
+
+def test_a_workbooks_errors_are_gaps_and_are_carried(read, tmp_path):
+    rows = [[*"abc"], ["#DIV/0!", 1, "#N/A"], [2, "#REF!", 3], *X.tolist()]
+    data = read(workbook(rows), "t.xlsx", sheet="data")
+    assert_array_equal(data.to_numpy()[:2], [[np.nan, 1, np.nan], [2, np.nan, 3]])
+    io.write_memberships(data, FuzzyCMeans(2, init=X[:2]).fit(X), tmp_path / "out")
+    lines = (tmp_path / "out/memberships.csv").read_text().splitlines()
+    assert [line.split(",")[:3] for line in lines[1:3]] == [[*map(str, row)] for row in rows[1:3]]
 
 
 @pytest.mark.parametrize(("delimiter", "last"), [(",", "0.5"), (";", "0,5")])
@@ -112,11 +142,44 @@ def test_numbers_as_column_names(read):
     assert read(each_line(lambda i, s: f"g{i},{s}", "gene,0,10,20")).features == ["0", "10", "20"]
     assert read(pd.DataFrame(X[:, :2]).astype(int).to_csv()).features == ["0", "1"]
     with pytest.raises(ValueError, match="--header or --no-header"):
-        read(each_line(lambda i, s: f"g{i},{s}", "gene,10,10,20"))
+        read(each_line(lambda i, s: f"g{i},{s}", "t0,10,10,20"))
     doubtful = "1,2,3\n" + "".join(f"{i % 5},{i % 3},{i % 2}\n" for i in range(30))
     with pytest.raises(ValueError, match="--header or --no-header"):
         read(doubtful)
     assert (read(doubtful, header=True).n_rows, read(doubtful, header=False).n_rows) == (30, 31)
+
+
+RISING = np.sort(np.random.default_rng(0).integers(1, 340, (60, 6)))
+RISING[::3] = RISING[::3, ::-1]
+
+
+@pytest.mark.parametrize("corner", ["gene", "Probe ID", "minutes", "", "Country"])
+@pytest.mark.parametrize("labels", ["g{}", "ENSG{:05}", "Gene{}b"])
+def test_times_above_profiles_like_them_are_never_a_row(read, corner, labels):
+    times = ["0", "10", "30", "60", "120", "240"]
+    frame = pd.DataFrame(RISING, map(labels.format, range(60)), times).rename_axis(corner)
+    try:
+        data = read(frame.to_csv(sep="\t"))
+    except ValueError as error:
+        assert "--header" in str(error)  # noqa: PT017
+        data = read(frame.to_csv(sep="\t"), header=True)
+    assert (data.features, data.n_rows) == (times, 60)
+    assert read(frame.to_csv(sep="\t", header=False)).n_rows == 60
+
+
+@pytest.mark.parametrize("label", ['"g{}"', '"{}"'])
+def test_write_table_with_numbered_columns(read, label):
+    text = each_line(lambda i, s: f"{label.format(i)} {s.replace(',', ' ')}", '"1" "2" "3"')
+    assert read(text).features == ["1", "2", "3"]
+    assert_array_equal(read(text).to_numpy(), X)
+
+
+def test_the_times_of_an_mfuzz_table_are_no_gene(read):
+    text = each_line(lambda i, s: f"g{i},{s}", "GENE.ID,a,b,c\nTIME,0,10,20")
+    assert_array_equal(read(text).to_numpy(), X)
+    assert "--header" in " ".join(read(text).notes)
+    assert read(text, header=True).n_rows == 41
+    assert read(text, skip_rows=[2]).n_rows == 40
 
 
 def test_a_stray_word_is_reported_with_its_line_and_each_flag_settles_it(read):
@@ -177,7 +240,7 @@ def test_standardising_in_parts_equals_standardising_at_once(read):
 
 
 def test_a_dominant_row_is_named_and_does_not_set_the_scale(read):
-    data = read(CLEAN + "1e20,1e20,1e20\n", part_bytes=100)
+    data = read(CLEAN + "3e19,3e19,3e19\n", part_bytes=100)
     assert_allclose(io.prepare(data).std, X.std(axis=0))
     assert ["--skip-rows 42" in warning for warning in data.warnings] == [True]
 
@@ -189,9 +252,45 @@ def test_chance_and_rare_events_make_no_dominant_row(tmp_path):
     assert io.read(tmp_path / "wide.npy").moments.dominant_rows() == {}
 
 
-def test_a_numeric_class_label_is_pointed_out(read):
-    io.prepare(data := read(each_line(lambda i, s: f"{s},{i % 3}", "a,b,c,Label")))
-    assert ["--exclude Label" in warning for warning in data.warnings] == [True]
+@pytest.mark.parametrize("header", ["a,b,c,Label", ""])
+def test_a_numeric_class_label_is_left_out(read, header):
+    data = read(each_line(lambda i, s: f"{s},{i // 15}", header))
+    assert_array_equal(data.to_numpy(), X)
+    assert "(a class label)" in data.notes[1]
+    assert len(read(each_line(lambda i, s: f"{s},{i % 3}", "")).features) == 4
+
+
+def test_identifiers_are_left_out_and_amounts_like_them_stay(read):
+    rng = np.random.default_rng(0)
+
+    def whole(low, high):
+        return rng.integers(low, high, 40)
+
+    identifiers = {
+        **{name: whole(10**6, 10**7) for name in ("ENTREZID", "custid", "GEOID", "uniqueID2ID")},
+        "card": whole(10**15, 10**16),
+        "barcode": whole(10**11, 10**13),
+        "DEPTH": (1000 + 0.1524 * np.arange(40)).round(2),
+        "countdown": 500 - 5 * np.arange(40),
+    }
+    amounts = {
+        **{name: whole(1, 10**6) for name in ("PAID", "LIPID", "uric acid", "opioid")},
+        "RAPID": whole(0, 4),
+        "CANDID": rng.normal(size=40),
+        "GDP": whole(10**3, 10**4) * 10**9,
+        "hour": np.arange(40) % 20,
+        "sorted": np.sort(rng.normal(size=40)),
+    }
+    text = pd.DataFrame(identifiers | amounts).to_csv(index=False)
+    data = read(text, part_bytes=500)
+    assert data.features == list(amounts)
+    assert "--columns" in " ".join(data.notes)
+    assert read(text, columns=["DEPTH", "card"]).features == ["DEPTH", "card"]
+
+
+def test_an_identifier_with_no_name_is_left_out(read):
+    data = read(each_line(lambda i, s: f"{1_000_000 + i * i % 97},{s}", ""))
+    assert_array_equal(data.to_numpy(), X)
 
 
 def test_skew_and_unequal_variance_are_pointed_out_with_their_flags(read):
@@ -211,14 +310,13 @@ def test_real_files_read_as_expected(data_dir):
     for name, expected in json.loads((data_dir / "wild/expected.json").read_text())[
         "files"
     ].items():
-        # Nothing in a file marks a numeric label, or an identifier that has no name.
+        # Nothing in a file marks a label that is unsorted and has a name of its own, or none.
         exclude = [
             column["index"] + 1
             for column in expected.get("other_columns", [])
-            if column["parses_as_number"] and (column["role"] == "label" or column["name"] is None)
+            if column["parses_as_number"] and column["role"] == "label"
         ]
-        skip = [2] if "TIME row" in expected["quirks"] else []
-        rows = io.read(data_dir / "wild" / name, exclude=exclude, skip_rows=skip).to_numpy()
+        rows = io.read(data_dir / "wild" / name, exclude=exclude).to_numpy()
         assert rows.shape == (expected["n_rows"], expected["n_features"]), name
         assert np.isnan(rows).sum() == expected["missing_cells"], name
         assert np.nansum(rows, dtype=float) == pytest.approx(expected["feature_nansum"]), name

@@ -25,9 +25,16 @@ def test_rows_become_z_scores_around_their_gaps():
     assert_allclose(Preprocessing("rows").apply(X), zscore(X, axis=1, nan_policy="omit"))
 
 
-def test_a_flat_row_becomes_zeros_and_an_empty_row_stays_empty():
-    rows = np.array([[0.1] * 3, [np.nan] * 3])
-    assert_array_equal(Preprocessing("rows").apply(rows), [[0] * 3, [np.nan] * 3])
+def test_a_flat_row_has_no_z_scores_unless_it_is_kept():
+    rows = np.array([[0.1] * 3, [np.nan, 5, np.nan], [np.nan] * 3])
+    assert np.isnan(Preprocessing("rows").apply(rows)).all()
+    assert_array_equal(Preprocessing("rows", keep_flat_rows=True).apply(rows), 0 * rows)
+
+
+def test_a_stored_model_that_was_fitted_with_its_flat_rows_keeps_them():
+    stored = {"scale": "rows", "log": False, "mean": [], "std": []}
+    assert_array_equal(Preprocessing.from_dict(stored).apply(np.ones((1, 3))), [[0, 0, 0]])
+    assert not Preprocessing.from_dict(Preprocessing("rows").to_dict()).keep_flat_rows
 
 
 def test_float32_stays_float32():

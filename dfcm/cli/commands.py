@@ -16,13 +16,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 import dfcm
 from dfcm import io
+from dfcm.atomic import local_path
 from dfcm.cli.parser import METHODS, MODEL_FLAGS, build_parser, flag
 from dfcm.cli.summary import summarize
 from dfcm.cli.wording import errors_with_flags, fit_warnings
 from dfcm.deploy import connect
-from dfcm.io.dataset import fits_in_memory
+from dfcm.engine.memory import fits_in_memory
+from dfcm.io.files import File, Found, find_files
 from dfcm.io.folder import OutputFolder, output_folder
-from dfcm.io.formats import find_files, size_on_disk
+from dfcm.io.results import read_centers
 
 _FIT_RESULTS = ("centers.csv", "model.json", "report.html")
 _READING = (
@@ -35,20 +37,23 @@ _READING = (
     "decimal",
     "encoding",
     "sheet",
+    "pages",
+    "keep_fill_codes",
+    "keep_background",
 )
 
 
 def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
     model = _estimator(args)
-    start = [Path(model.init)] if isinstance(model.init, str) and "." in model.init else []
+    start = [model.init] if isinstance(model.init, str) and "." in model.init else []
     if not start:
         with errors_with_flags():
             model._check_parameters()  # before a long read, not after it
     own = [*_FIT_RESULTS, *filter(None, [picture])]
     with _opened(args, own, start, **reading) as (data, folder):
-        preprocessing = io.prepare(data, args.scale, args.log)
+        preprocessing = io.prepare(data, args.scale, args.log, args.keep_flat_rows)
         if start:
-            centers = io.read(start[0], columns=data.features).to_numpy(preprocessing)
+            centers = read_centers(data, model.init, preprocessing)
             model.set_params(init=centers, n_clusters=args.clusters or len(centers))
         X = data.to_array(preprocessing)
         with errors_with_flags(), warnings.catch_warnings():  # the summary prints them
@@ -67,17 +72,18 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
         if picture:
             dfcm.plot.segmentation(written.image, written.original).savefig(folder.drafts / picture)
         results = [*data.source.results, *own]
-        folder.publish(results, retire_others=True)
+        folder.publish(results)
         folder.checkpoint.unlink(missing_ok=True)
     summarize(args, data, model, written, results)
 
 
 def predict(args: Namespace) -> None:
-    path = args.model / "model.json" if args.model.is_dir() else args.model
+    path = local_path(args.model)
+    path = path / "model.json" if path.is_dir() else path
     model = dfcm.load(path)
     with _opened(args, [], [path], model=model) as (data, folder):
         written = io.write_memberships(data, model, folder.drafts)
-        folder.publish(data.source.results, retire_others=False)
+        folder.publish(data.source.results)
     summarize(args, data, model, written, data.source.results)
 
 
@@ -104,26 +110,27 @@ def _estimator(args: Namespace) -> Any:
 
 @contextmanager
 def _opened(
-    args: Namespace, results: Sequence[str], inputs: Sequence[Path], **reading: Any
+    args: Namespace, results: Sequence[str], inputs: Sequence[Path | str], **reading: Any
 ) -> Iterator[tuple[io.Dataset, OutputFolder]]:
     """The data, read where it will be computed on, and a folder that is safe to write to."""
-    files = find_files(args.data)
+    found = find_files(args.data)
     reading |= {name: getattr(args, name) for name in _READING}
     reading["skip_rows"] = tuple(line for span in args.skip_rows for line in span)
-    with output_folder(args.out, [*files, *inputs, *filter(None, [args.mask])]) as folder:
+    paths = [*found.local, *map(Path, filter(None, [*inputs, args.mask]))]
+    with output_folder(args.out, paths, fitting=args.command == "fit") as folder:
         folder.check(results)
-        with _cluster(args, files):
+        with _cluster(args, found):
             data = io.read(args.data, scratch=folder.drafts, verbose=args.progress, **reading)
             folder.check(data.source.results)
             yield data, folder
 
 
-def _cluster(args: Namespace, files: Sequence[Path]) -> Any:
+def _cluster(args: Namespace, found: Found) -> Any:
     cluster = args.cluster
     if not (cluster or args.scheduler):
         # Threads are faster. Beyond memory, workers that keep to a limit and are replaced when
         # they die are worth their cost.
-        if args.jobs is None and fits_in_memory(size_on_disk(files)):
+        if args.jobs is None and fits_in_memory(found.size):
             return nullcontext()
         cluster = "local"
     # Compiled here first, the kernels reach workers through the cache, where they share a disk.
@@ -141,7 +148,7 @@ def _write_report(
     page = render(
         model,
         written.sample,
-        title=Path(args.data).name,
+        title=File.at(args.data).name,
         n_rows=data.n_rows - written.n_empty,
         notes=[*data.notes, *written.notes],
         findings=fit_warnings(data, model),

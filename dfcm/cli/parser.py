@@ -6,7 +6,6 @@ import re
 import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NoReturn
 
 from dfcm import __version__
@@ -87,9 +86,7 @@ def build_parser() -> ArgumentParser:
             name, help=summary, description=summary, usage=f"dfcm {name} {usage} [options]"
         )
         where = "the folder for the results" + (f" (default: {out})" if out else "")
-        sub.add_argument(
-            "-o", "--out", type=Path, default=out, required=not out, metavar="DIR", help=where
-        )
+        sub.add_argument("-o", "--out", default=out, required=not out, metavar="DIR", help=where)
         sub.add_argument("--json", action="store_true", help="print the summary as one JSON object")
         sub.add_argument("--traceback", action="store_true", help="show where an error arose")
         return sub
@@ -100,7 +97,7 @@ def build_parser() -> ArgumentParser:
     _add_features(fit, fitting=True)
 
     predict = command("predict", "Give new rows their memberships.", "MODEL DATA -o DIR")
-    predict.add_argument("model", metavar="MODEL", type=Path, help="model.json, or its folder")
+    predict.add_argument("model", metavar="MODEL", help="model.json, or its folder")
     predict.add_argument("data", metavar="DATA", help=_DATA)
     _add_features(predict, fitting=False)
 
@@ -136,9 +133,7 @@ def _add_features(parser: ArgumentParser, *, fitting: bool) -> None:
     names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
     add("--columns", **names, help="use these columns, by name or by number from 1")
     add("--exclude", **names, help="leave out these columns")
-    add(
-        "--mask", type=Path, metavar="FILE", help="an image that is zero at the pixels to leave out"
-    )
+    add("--mask", metavar="FILE", help="an image that is zero at the pixels to leave out")
     if fitting:
         add(
             "--scale",
@@ -146,6 +141,7 @@ def _add_features(parser: ArgumentParser, *, fitting: bool) -> None:
             help="default: standard for tables, else none; rows suits expression profiles",
         )
         add("--log", action="store_true", help="take log(1 + x) first, for skewed amounts")
+        add("--keep-flat-rows", action="store_true", help="with --scale rows, fit them as zeros")
 
 
 def _add_reading(parser: ArgumentParser) -> None:
@@ -164,6 +160,9 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
     add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+    add("--pages", choices=("bands", "slices"), help="what the pages of a TIFF are")
+    add("--keep-fill-codes", action="store_true", help="read -9999 and the like as values")
+    add("--keep-background", action="store_true", help="cluster the zeros around a map or a scan")
 
 
 def _add_cluster(parser: ArgumentParser) -> None:

@@ -6,6 +6,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from dfcm.cli.terminal import say, table
@@ -35,7 +36,7 @@ def summarize(
             "cluster_sizes": written.sizes.tolist(),
             "notes": notes,
             "warnings": warnings,
-            "files": [str(args.out / name) for name in results],
+            "files": [str(Path(args.out, name)) for name in results],
         }
         say(*notes, file=sys.stderr)
         print(json.dumps(summary))

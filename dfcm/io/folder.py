@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
@@ -9,23 +10,33 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import locket
 
-from dfcm.atomic import replacing
+from dfcm.atomic import local_path, replacing
+from dfcm.engine.executor import current_executor
+from dfcm.io.errors import writing
+from dfcm.notes import logger
+
+# GDAL keeps a CRS, statistics, overviews and masks beside an image, and believes them.
+_SIDECARS = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 class OutputFolder:
     """Results are written to `drafts`, and moved into the folder together by `publish`."""
 
-    def __init__(self, path: Path, inputs: Iterable[Path]) -> None:
+    def __init__(self, path: Path, inputs: Iterable[Path], fitting: bool) -> None:
         self.path = path
         self.own = path / ".dfcm"
         self.drafts = self.own / "drafts"
         self.checkpoint = self.own / "checkpoint"
         self._record = self.own / "written.json"
+        self._fitting = fitting
+        self._keeps_fit = not fitting and (path / "model.json").exists()
         self._inputs = {
             place for file in inputs for place in (file.resolve(), *file.resolve().parents)
         }
@@ -37,17 +48,22 @@ class OutputFolder:
             path = self.path / name
             if path.resolve() in self._inputs:
                 raise FileExistsError(f"{path} is an input of this run; choose another folder (-o)")
+            if self._keeps_fit and os.path.lexists(path):
+                raise FileExistsError(
+                    f"{path} lies with the results of a fit, which predict does not replace; "
+                    "choose another folder (-o)"
+                )
             if os.path.lexists(path) and _fingerprint(path) not in written.get(name, ()):
                 raise FileExistsError(
                     f"{path} is not as dfcm wrote it; move it or choose another folder (-o)"
                 )
 
-    def publish(self, names: Sequence[str], *, retire_others: bool) -> None:
-        """Move drafts into place. With `retire_others`, results that they outdate are removed."""
+    def publish(self, names: Sequence[str]) -> None:
+        """Move drafts into place. A fit also removes the results that they outdate."""
         self.check(names)
         written = self._written()
         outdated = []
-        for name in written.keys() - {*names} if retire_others else ():
+        for name in written.keys() - {*names} if self._fitting else ():
             with suppress(FileExistsError):
                 self.check([name])
                 outdated.append(name)
@@ -55,10 +71,10 @@ class OutputFolder:
         # Both versions are on record during the moves, in case the process is killed.
         self._note(written | {name: new[name] + written.get(name, []) for name in names})
         with _uninterrupted():
-            for name in (*outdated, *names):
+            for name in with_sidecars([*outdated, *names]):
                 if os.path.lexists(self.path / name):
                     (self.path / name).replace(self.drafts / f"old-{name}")
-                if name in new:
+                if (self.drafts / name).exists():
                     (self.drafts / name).replace(self.path / name)
 
     def _written(self) -> dict[str, list[str]]:
@@ -73,27 +89,57 @@ class OutputFolder:
 
 
 @contextmanager
-def output_folder(path: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterator[OutputFolder]:
+def output_folder(
+    path: str | os.PathLike[str], inputs: Iterable[Path], fitting: bool = True
+) -> Iterator[OutputFolder]:
     """Hold the folder for one run, and clear away that run's drafts however it ends."""
-    folder = OutputFolder(Path(path).absolute(), inputs)
+    folder = OutputFolder(local_path(path).absolute(), inputs, fitting)
     is_new = not folder.path.exists()
     folder.own.mkdir(parents=True, exist_ok=True)
-    lock = locket.lock_file(folder.own / "lock", timeout=0)
     try:
-        lock.acquire()
-    except locket.LockError:
-        raise OSError(f"another run is writing to {path}") from None
-    try:
-        shutil.rmtree(folder.drafts, ignore_errors=True)
-        folder.drafts.mkdir()
-        yield folder
+        with _locked(folder), writing(folder.path):
+            shutil.rmtree(folder.drafts, ignore_errors=True)
+            folder.drafts.mkdir()
+            for own in folder.own, folder.drafts:
+                with suppress(PermissionError):  # a colleague made it
+                    shutil.copymode(folder.path, own)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder.drafts, ignore_errors=True)
     finally:
-        shutil.rmtree(folder.drafts, ignore_errors=True)
-        lock.release()
         if os.listdir(folder.own) == ["lock"]:
             shutil.rmtree(folder.own)
             if is_new and not os.listdir(folder.path):
                 folder.path.rmdir()
+
+
+@contextmanager
+def _locked(folder: OutputFolder) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locket.lock_file(folder.own / "lock", timeout=0))
+        except locket.LockError:
+            raise OSError(f"another run is writing to {folder.path}") from None
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:  # Lustre and NFS are often mounted without locks
+                raise
+            logger.warning("%s has no file locks; let no other run write there.", folder.path)
+        yield
+
+
+def scratch_folder(parent: Path | None) -> TemporaryDirectory[str]:
+    """A private folder. On a cluster, whose workers may be another user, as open as its parent."""
+    folder = TemporaryDirectory(prefix=".dfcm-", dir=parent, ignore_cleanup_errors=True)
+    if parent is not None and current_executor().remote:
+        shutil.copymode(parent, folder.name)
+    return folder
+
+
+def with_sidecars(names: Sequence[str]) -> list[str]:
+    """These results, and the files that belong to those that are images."""
+    images = [name for name in names if name.endswith((".tif", ".png"))]
+    return [*names, *(name + ending for name in images for ending in _SIDECARS)]
 
 
 def _fingerprint(path: Path) -> str:

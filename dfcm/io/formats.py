@@ -1,107 +1,64 @@
-"""From a path, folder or glob to its files and the reader for them."""
+"""Which reader an input's files get."""
 
 from __future__ import annotations
 
-import errno
-import glob
-import os
-import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dfcm.io.images import GeoTiff, Nifti, Photograph, Raster
-from dfcm.io.matrices import Matrix
-from dfcm.io.parquet import ParquetTable
+from dfcm.io.arrays import Matrix
+from dfcm.io.files import File
+from dfcm.io.images.nifti import Nifti
+from dfcm.io.images.photograph import Photograph
+from dfcm.io.images.raster import Raster
+from dfcm.io.images.tiff import Tiff
 from dfcm.io.source import ReadOptions, Source
-from dfcm.io.text import WORKBOOKS, TextTable
+from dfcm.io.tables.parquet import ParquetTable
+from dfcm.io.tables.text import TextTable
 
-_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
-_PARQUET = (".parquet", ".parq", ".pq")
 _RASTERS: dict[str, type[Raster]] = {
-    **dict.fromkeys((".png", ".jpg", ".jpeg"), Photograph),
-    **dict.fromkeys((".tif", ".tiff"), GeoTiff),
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), Photograph),
+    **dict.fromkeys((".tif", ".tiff"), Tiff),
     ".nii": Nifti,
 }
-_TEXT_ONLY = ("encoding", "delimiter", "header", "skip_rows", "sheet")
+_ONLY_FOR: list[tuple[tuple[str, ...], type, str]] = [
+    (("encoding", "delimiter", "header", "skip_rows", "sheet"), TextTable, "text and workbooks"),
+    (("mask",), Raster, "images"),
+    (("pages",), Tiff, "TIFF files"),
+]
 
 
-def find_files(data: str | os.PathLike[str]) -> list[Path]:
-    """The files of an input, in natural order (part2 before part10). A Zarr store is one."""
-    path = Path(data).absolute()
-    if path.is_file() or _is_zarr(path):
-        return [path]
-    if path.is_dir():
-        files = _tables_in(path)
-        if not files:
-            raise ValueError(f"{data} holds no text, workbook or Parquet table")
-    elif path.exists():
-        raise ValueError(f"{data} is a pipe or a device; save it as a file, which is read twice")
-    else:
-        matches = glob.glob(os.fspath(data), recursive=True)
-        files = [Path(match).absolute() for match in matches if os.path.isfile(match)]
-        if not files:
-            raise FileNotFoundError(errno.ENOENT, "No such file", os.fspath(data))
-    return sorted(files, key=_natural_order)
-
-
-def size_on_disk(files: Sequence[Path]) -> int:
-    return sum(f.stat().st_size for path in files for f in (path, *path.rglob("*")))
-
-
-def open_source(files: list[Path], options: ReadOptions, scratch: Path) -> Source[Any]:
-    first, suffixes = files[0], {_suffix(path) for path in files}
-    source: Source[Any]
-    if len(files) > 1 and suffixes & {*_RASTERS, ".npy"}:
-        raise ValueError(f"images and arrays are read one at a time; got {len(files)} files")
-    if first.is_dir() or suffixes == {".npy"}:
-        source = Matrix(first, options)
-    elif _suffix(first) in _RASTERS:
-        source = _open_raster(first, options)
-    elif suffixes <= {*_PARQUET}:
-        source = ParquetTable(files, options, Path(os.path.commonpath([f.parent for f in files])))
-    elif suffixes & {*_PARQUET}:
-        raise ValueError("the files are partly Parquet and partly not; choose one kind by a glob")
-    else:
-        source = TextTable(files, options, scratch)
-
-    for name in () if isinstance(source, TextTable) else _TEXT_ONLY:
-        if getattr(options, name) not in (getattr(ReadOptions, name), []):
-            raise ValueError(f"--{name.replace('_', '-')} is for text tables and workbooks")
-    if options.mask is not None:
-        if not isinstance(source, Raster):
-            raise ValueError("--mask is for images")
-        source.keep_within(_open_raster(Path(options.mask).absolute(), ReadOptions()))
+def open_source(files: list[File], options: ReadOptions, scratch: Path) -> Source[Any]:
+    source = _open(files, options, scratch)
+    for names, kind, words in _ONLY_FOR:
+        for name in () if isinstance(source, kind) else names:
+            if getattr(options, name) not in (getattr(ReadOptions, name), []):
+                raise ValueError(f"--{name.replace('_', '-')} is for {words}")
+    if options.mask is not None and isinstance(source, Raster):
+        mask = File.at(options.mask)
+        if mask.suffix not in _RASTERS:
+            raise ValueError(f"{mask} is not a PNG, JPEG, BMP, TIFF or NIfTI image")
+        reader, pages = _RASTERS[mask.suffix], "slices" if len(source.grid) == 3 else None
+        source.keep_within(reader(_path(mask), ReadOptions(pages=pages), scratch, is_mask=True))
     return source
 
 
-def _open_raster(path: Path, options: ReadOptions) -> Raster:
-    if _suffix(path) not in _RASTERS:
-        raise ValueError(f"{path} is not a PNG, JPEG, TIFF or NIfTI image")
-    return _RASTERS[_suffix(path)](path, options)
+def _open(files: list[File], options: ReadOptions, scratch: Path) -> Source[Any]:
+    first, suffixes = files[0], {file.suffix for file in files}
+    if len(files) > 1 and suffixes & {*_RASTERS, ".npy"}:
+        raise ValueError(f"images and arrays are read one at a time; got {len(files)} files")
+    if first.suffix in _RASTERS:
+        return _RASTERS[first.suffix](_path(first), options, scratch)
+    if first.suffix == ".npy":
+        return Matrix(File.at(_path(first)), options)
+    if first.is_zarr():
+        return Matrix(first, options)
+    parquet = {file.is_parquet() for file in files}
+    if len(parquet) > 1:
+        raise ValueError("the files are partly Parquet and partly not; choose one kind by a glob")
+    return ParquetTable(files, options) if parquet.pop() else TextTable(files, options, scratch)
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _is_zarr(path: Path) -> bool:
-    return any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
-
-
-def _tables_in(folder: Path) -> list[Path]:
-    """Subfolders count only when they are partitions, named like year=2024."""
-    files = []
-    for path in folder.iterdir():
-        if path.name.startswith((".", "_", "~$")):
-            continue
-        if path.is_dir():
-            files += _tables_in(path) if "=" in path.name else []
-        elif _suffix(path) in (*_TEXT, *WORKBOOKS, *_PARQUET):
-            files.append(path)
-    return files
-
-
-def _natural_order(path: Path) -> list[Any]:
-    pieces = re.split("([0-9]+)", str(path))
-    return [(int(piece), piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+def _path(file: File) -> Path:
+    if file.local is None:
+        raise ValueError(f"only tables and Zarr are read at a URL; download {file} first")
+    return file.local

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from dfcm.arrays import Array
+
+_BATCH_VALUES = 1 << 23  # bounds the copies that a large part needs
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,15 @@ class Moments:
     high: Array
     low_row: Array
     high_row: Array
-    whole: Array  # whether all are whole numbers
-    unit_steps: Array  # rows that are one more than the row above
 
     @classmethod
     def of(cls, values: Array) -> Moments:
+        step = max(_BATCH_VALUES // max(values.shape[1], 1), 1)
+        starts = range(0, max(len(values), 1), step)
+        return reduce(add, (cls._of_batch(values[start : start + step]) for start in starts))
+
+    @classmethod
+    def _of_batch(cls, values: Array) -> Moments:
         # A part may be empty; a row of gaps changes no statistic.
         rows = values if len(values) else np.full((1, values.shape[1]), np.nan)
         x = np.array(rows.T, np.float64, order="C")
@@ -35,27 +43,12 @@ class Moments:
         low, high = np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)
         low_row, high_row = ((x == end[:, None]).argmax(axis=1) for end in (low, high))
         with np.errstate(all="ignore"):  # an infinity is reported from `low` and `high`
-            whole = ((x == np.rint(x)) | gaps).all(axis=1)
-            unit_steps = np.zeros(len(x), int)
-            unit_steps[whole] = (np.diff(x[whole]) == 1).sum(axis=1)
             x[gaps] = 0
             mean = x.sum(axis=1) / np.maximum(count, 1)
             x -= mean[:, None]
             x[gaps] = 0
             squares, cubes = np.einsum("ij,ij->i", x, x), np.einsum("ij,ij,ij->i", x, x, x)
-        return cls(
-            len(values),
-            count,
-            mean,
-            squares,
-            cubes,
-            low,
-            high,
-            low_row,
-            high_row,
-            whole,
-            unit_steps,
-        )
+        return cls(len(values), count, mean, squares, cubes, low, high, low_row, high_row)
 
     def __add__(self, below: Moments) -> Moments:
         """Pébay's pairwise update, which a large offset does not spoil."""
@@ -71,10 +64,8 @@ class Moments:
         low, high = np.fmin(a.low, b.low), np.fmax(a.high, b.high)
         low_row = np.where(a.low == low, a.low_row, a.n_rows + b.low_row)
         high_row = np.where(a.high == high, a.high_row, a.n_rows + b.high_row)
-        return Moments(
-            *(a.n_rows + b.n_rows, count, mean, squares, cubes, low, high, low_row, high_row),
-            *(a.whole & b.whole, a.unit_steps + b.unit_steps),
-        )
+        n_rows = a.n_rows + b.n_rows
+        return Moments(n_rows, count, mean, squares, cubes, low, high, low_row, high_row)
 
     def take(self, columns: list[int]) -> Moments:
         n_rows, *arrays = vars(self).values()

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import os
+import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from dfcm.arrays import Array
-from dfcm.atomic import replacing
+from dfcm.atomic import local_path, replacing
 from dfcm.engine.executor import current_executor
-from dfcm.io.dataset import Chunk, Dataset
-from dfcm.io.images import Raster
-from dfcm.io.source import beside
-from dfcm.io.spreadsheet import csv_line
+from dfcm.io.chunks import Chunk
+from dfcm.io.dataset import Dataset
+from dfcm.io.errors import writing
+from dfcm.io.folder import scratch_folder, with_sidecars
+from dfcm.io.images.raster import Raster
+from dfcm.io.source import ReadOptions, beside
+from dfcm.io.tables.spreadsheet import csv_line
+from dfcm.preprocessing import Preprocessing
 
 _SAMPLE_ROWS = 5000
 _SAMPLE_CELLS = 10_000_000
@@ -33,6 +37,8 @@ class Written:
         The rows labelled with each cluster.
     n_empty, n_noise : int
         The rows labelled -1: for want of any value, and as noise.
+    n_flat : int
+        Those of `n_empty` that have values, but no z-scores.
     sample : ndarray
         A uniform sample of the raw rows that have values.
     image, original : ndarray or None
@@ -45,14 +51,20 @@ class Written:
     sample: Array
     image: Array | None
     original: Array | None
+    n_flat: int = 0
 
     @property
     def notes(self) -> list[str]:
         counts = {
-            "with no value (gaps, nodata or masked)": self.n_empty,
-            "that are mostly noise": self.n_noise,
+            "with no value (gaps, nodata or masked)": (self.n_empty - self.n_flat, ""),
+            "that are flat or have one value": (self.n_flat, "; --keep-flat-rows fits them too"),
+            "that are mostly noise": (self.n_noise, ""),
         }
-        return [f"Rows {why}, in no cluster (-1): {n:,}." for why, n in counts.items() if n]
+        return [
+            f"Rows {why}, in no cluster (-1): {n:,}{undo}."
+            for why, (n, undo) in counts.items()
+            if n
+        ]
 
 
 def write_memberships(data: Dataset, model: Any, folder: str | os.PathLike[str]) -> Written:
@@ -60,21 +72,24 @@ def write_memberships(data: Dataset, model: Any, folder: str | os.PathLike[str])
 
     The files are named in ``data.source.results``, and must not exist yet.
     """
-    source, folder, n_clusters = data.source, Path(folder).absolute(), model.n_clusters_
-    for name in source.results:
+    source, folder, n_clusters = data.source, local_path(folder).absolute(), model.n_clusters_
+    for name in with_sidecars(source.results):
         if os.path.lexists(folder / name):
             raise FileExistsError(f"{folder / name} already exists")
     folder.mkdir(parents=True, exist_ok=True)
     size = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // len(data.features), 50))
     rate = size / data.moments.count.max()
-    with TemporaryDirectory(prefix=".dfcm-", dir=folder, ignore_cleanup_errors=True) as name:
+    with writing(folder / source.results[0]), scratch_folder(folder) as name:
         drafts = Path(name)
         current_executor().check_visible([drafts])
         source.begin(drafts, n_clusters)
-        seen = list(data.map(partial(_write_chunk, model, drafts, rate), "Writing"))
+        for begun in drafts.iterdir():
+            shutil.copymode(drafts, begun)
+        seen = list(data.chunks.map(partial(_write_chunk, model, drafts, rate), "Writing"))
         source.finish({_piece(drafts, c): c.part for c in data.chunks}, drafts, n_clusters)
-        for name in source.results:
-            (drafts / name).rename(folder / name)
+        for name in with_sidecars(source.results):
+            if (drafts / name).exists():
+                (drafts / name).rename(folder / name)
 
     sample = np.concatenate([part.sample for part in seen])
     if len(sample) > size:
@@ -85,10 +100,9 @@ def write_memberships(data: Dataset, model: Any, folder: str | os.PathLike[str])
         else None
         for kind in ("image", "original")
     )
-    n_empty, n_noise = sum(part.n_empty for part in seen), sum(part.n_noise for part in seen)
-    return Written(
-        np.sum([p.sizes for p in seen], axis=0), n_empty, n_noise, sample, image, original
-    )
+    sizes = np.sum([part.sizes for part in seen], axis=0)
+    n_empty, n_noise, n_flat = np.sum([(p.n_empty, p.n_noise, p.n_flat) for p in seen], 0).tolist()
+    return Written(sizes, n_empty, n_noise, sample, image, original, n_flat)
 
 
 def _piece(folder: Path, chunk: Chunk) -> Path:
@@ -99,8 +113,14 @@ def _write_chunk(model: Any, folder: Path, rate: float, chunk: Chunk) -> Written
     """A task that is run again, after its worker died, replaces the same piece with the same."""
     source, values = chunk.source, chunk.load()
     labels, memberships = model.assign(values)
-    with replacing(_piece(folder, chunk)) as draft:
-        source.write(chunk.part, labels.astype(np.int32), memberships, draft)
+    try:
+        with replacing(_piece(folder, chunk)) as draft:
+            source.write(chunk.part, labels.astype(np.int32), memberships, draft)
+    except PermissionError as error:
+        raise OSError(
+            f"a worker may not write to {folder.parent}; if the workers run as another user, "
+            "make the output folder writable for them first"
+        ) from error
 
     empty = np.isnan(memberships[:, 0])
     drawn = np.random.default_rng(chunk.rows.start).random(len(values)) < rate
@@ -108,11 +128,12 @@ def _write_chunk(model: Any, folder: Path, rate: float, chunk: Chunk) -> Written
     image = original = None
     if isinstance(source, Raster):
         image = source.thumbnail(chunk.part, labels)
-        original = source.thumbnail(chunk.part, source.shown(values))
-    n_empty = int(empty.sum())
-    return Written(
-        sizes[1:], n_empty, int(sizes[0]) - n_empty, values[drawn & ~empty], image, original
-    )
+        original = source.shown(source.thumbnail(chunk.part, values))
+    n_empty, n_flat = int(empty.sum()), 0
+    if getattr(getattr(model, "preprocessing_", None), "scale", None) == "rows":
+        n_flat = int((~np.isnan(values[empty]).all(axis=1)).sum())
+    n_noise = int(sizes[0]) - n_empty
+    return Written(sizes[1:], n_empty, n_noise, values[drawn & ~empty], image, original, n_flat)
 
 
 def input_centers(model: Any) -> Array:
@@ -124,7 +145,13 @@ def input_centers(model: Any) -> Array:
 
 def write_centers(data: Dataset, model: Any, path: str | os.PathLike[str]) -> None:
     """Write a CSV file with a line for each cluster: its number, then its centre."""
-    with replacing(path) as draft, draft.open("wb") as file:
+    with writing(local_path(path)), replacing(path) as draft, draft.open("wb") as file:
         file.write(csv_line(["cluster", *beside(data.features, ["cluster"])]))
         for cluster, center in enumerate(input_centers(model).tolist()):
             file.write(csv_line(map(repr, [cluster, *center])))
+
+
+def read_centers(data: Dataset, path: str, preprocessing: Preprocessing) -> Array:
+    """A table of centres with the features of `data`, in the space of the fit."""
+    options, names = ReadOptions(keep_fill_codes=True), beside(data.features, ["cluster"])
+    return Dataset(path, options, names).to_numpy(preprocessing)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import partial, reduce
-from operator import add
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from dfcm.io.dataset import Chunk, Dataset
+from dfcm.arrays import Array
+from dfcm.io.chunks import Chunk
+from dfcm.io.dataset import Dataset
 from dfcm.io.features import listing
 from dfcm.io.moments import Moments
 from dfcm.preprocessing import Preprocessing
@@ -21,17 +23,24 @@ _DESCRIPTIONS = {
 }
 
 
-def prepare(data: Dataset, scale: str | None = None, log: bool = False) -> Preprocessing:
+def prepare(
+    data: Dataset, scale: str | None = None, log: bool = False, keep_flat_rows: bool = False
+) -> Preprocessing:
     """Fit a preprocessing to `data`, and add to its notes and warnings.
 
     `scale` is "standard", "rows" or "none"; by default tables are standardised, and images
-    and arrays are left as they are.
+    and arrays are left as they are. With "rows", a flat row is in no cluster unless
+    `keep_flat_rows`.
     """
     scale = scale or ("standard" if data.source.is_table else "none")
     if scale == "rows" and len(data.features) < 2:
         raise ValueError("--scale rows needs at least 2 features; got 1")
     unscaled = Preprocessing("none" if scale == "standard" else scale, log)
+    if scale == "rows":
+        unscaled = replace(unscaled, keep_flat_rows=keep_flat_rows)
     moments = data.moments if unscaled == Preprocessing() else _moments(data, unscaled)
+    if not moments.count.any():
+        raise ValueError("every row is flat or has one value, so --scale rows finds no shapes")
     data.notes.append("Amounts are taken as log(1 + x). " * log + _DESCRIPTIONS[scale])
 
     if dominant := moments.dominant_rows():
@@ -53,13 +62,13 @@ def prepare(data: Dataset, scale: str | None = None, log: bool = False) -> Prepr
 
 
 def _moments(data: Dataset, preprocessing: Preprocessing, without: Collection[int] = ()) -> Moments:
-    return reduce(add, data.map(partial(_chunk_moments, preprocessing, without), "Scaling"))
+    return data.chunks.moments_of(partial(_prepared_without, preprocessing, without), "Scaling")
 
 
-def _chunk_moments(preprocessing: Preprocessing, without: Collection[int], chunk: Chunk) -> Moments:
+def _prepared_without(preprocessing: Preprocessing, rows: Collection[int], chunk: Chunk) -> Array:
     values = preprocessing.apply(chunk.load()).copy()
-    values[[row - chunk.rows.start for row in without if row in chunk.rows]] = np.nan
-    return Moments.of(values)
+    values[[row - chunk.rows.start for row in rows if row in chunk.rows]] = np.nan
+    return values
 
 
 def _dominance(data: Dataset, row: int, column: int) -> str:
@@ -87,13 +96,4 @@ def _advice(data: Dataset, moments: Moments, scale: str, log: bool) -> list[str]
             f"{names[top]} has {share:.0%} of the variance, so the other features hardly count; "
             "--scale standard weighs them alike."
         )
-    for name, whole in zip(names, moments.whole, strict=True):
-        if whole and name.lower() in ("class", "cluster", "label", "target"):
-            advice.append(f"{name} looks like a class label; --exclude {name} leaves it out.")
-    size = np.maximum(np.abs(moments.low), np.abs(moments.high))
-    unnamed_first = (
-        data.source.is_table and not data.source.named and data.chunks[0].columns[0] == 0
-    )
-    if unnamed_first and moments.whole[0] and moments.low[0] > 1000 * max(size[1:], default=np.inf):
-        advice.append(f"{names[0]} looks like an identifier; --exclude 1 leaves it out.")
     return advice

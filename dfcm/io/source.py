@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -38,6 +36,12 @@ class ReadOptions:
         Of a workbook; by default the first.
     mask : path, optional
         An image on the same grid that is zero where pixels are to be left out.
+    pages : {"bands", "slices"}, optional
+        What the pages of a TIFF are; by default what its metadata says, or else bands.
+    keep_fill_codes : bool
+        Read conventional fill codes, such as -9999, as values.
+    keep_background : bool
+        Cluster the zeros around a map or a scan.
     part_bytes : int
         About how much one task reads.
     """
@@ -51,6 +55,9 @@ class ReadOptions:
     sheet: str | None = None
     mask: str | Path | None = None
     part_bytes: int = 16 << 20
+    pages: str | None = None
+    keep_fill_codes: bool = False
+    keep_background: bool = False
 
 
 class Words(NamedTuple):
@@ -68,6 +75,7 @@ class Block:
     values: Array
     words: Mapping[int, Words] = field(default_factory=dict)
     empty_rows: int = 0
+    gap_words: frozenset[str] = frozenset()  # those of `ReadOptions.na` that were seen
 
 
 class Source(ABC, Generic[Part]):
@@ -75,6 +83,8 @@ class Source(ABC, Generic[Part]):
 
     is_table = False
     named = False  # whether the column names are the file's own
+    is_byte_map = False  # a georeferenced raster of one byte to a value
+    decimal = "."
     names: list[str]
     results: tuple[str, ...]  # the files that `finish` leaves
 
@@ -82,6 +92,8 @@ class Source(ABC, Generic[Part]):
         self.options = options
         self.notes: list[str] = []
         self.not_features: dict[int, str] = {}  # what the format itself rules out, and why
+        self.vectors: dict[str, range] = {}  # a name for several columns at once
+        self.packed: dict[int, tuple[float, float]] = {}  # the scale and offset of stored numbers
 
     @abstractmethod
     def split(self) -> list[Part]:
@@ -94,6 +106,14 @@ class Source(ABC, Generic[Part]):
     @abstractmethod
     def locate(self, part: Part, row: int) -> str:
         """Say where the user finds a part's row."""
+
+    def unpack(self, stored: Array, columns: Sequence[int]) -> Array:
+        """Apply the file's scales and offsets, in place."""
+        for k, column in enumerate(columns):
+            if column in self.packed:
+                stored[:, k] *= self.packed[column][0]
+                stored[:, k] += self.packed[column][1]
+        return stored
 
     def how_to_skip(self, part: Part, row: int) -> str | None:
         """The flag that drops a part's row, if there is one."""
@@ -145,48 +165,12 @@ def as_floats(values: Array) -> Array:
     """Copy binary numbers to the smallest float type that holds them."""
     if values.dtype.kind not in "biuf":
         raise ValueError(f"it holds {values.dtype}, not real numbers")
-    return np.array(values, np.float32 if np.can_cast(values.dtype, "f4") else np.float64)
-
-
-def blank_out(values: Array, na: Sequence[str]) -> Array:
-    """Set to NaN, in place, the numbers that stand for a gap."""
-    for word in na:
-        with suppress(ValueError):
-            values[values == float(word)] = np.nan
-    return values
-
-
-def require(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"this file needs the extra dfcm[{extra}]: run pip install {module.replace('_', '-')}"
-        ) from error
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a format's library raises at a bad file into a ValueError that names it."""
-    try:
-        yield
-    except (ImportError, MemoryError):
-        raise
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not {getattr(error, 'encoding', 'valid')} text; "
-            "name its encoding, as in --encoding cp1252 or --encoding utf-16"
-        ) from error
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        path.stat()  # some libraries hide that the file is missing
-        raise ValueError(f"cannot read {path}: {error}") from error
+    return np.array(values, "f4" if np.can_cast(values.dtype, "f4") else "f8", order="C")
 
 
 def pick(values: Array, columns: Sequence[int]) -> Array:
     """These columns, with no copy when they are all of them."""
-    return values if list(columns) == list(range(values.shape[1])) else values[:, columns]
+    return values if list(columns) == list(range(values.shape[1])) else values.take(columns, 1)
 
 
 def save_piece(piece: Path, *arrays: Array) -> None:
@@ -194,6 +178,7 @@ def save_piece(piece: Path, *arrays: Array) -> None:
         np.savez(file, *arrays)
 
 
-def load_piece(piece: Path) -> list[Array]:
+def load_piece(piece: Path, position: int) -> Array:
+    """One of the arrays that `save_piece` was given."""
     with np.load(piece) as arrays:
-        return list(arrays.values())
+        return np.asarray(arrays[f"arr_{position}"])

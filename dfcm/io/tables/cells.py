@@ -13,7 +13,10 @@ import pyarrow.compute as pc
 from dfcm.arrays import Array
 from dfcm.io.source import Words
 
-GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", ".")
+GAPS = (
+    *("", "na", "n/a", "<na>", "nan", "null", "none", "?", "-", "--", "."),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),  # a spreadsheet's errors
+)
 # A cell for each (column, mark that it reads with as a decimal, whether with that mark only).
 Evidence = dict[tuple[int, str, bool], str]
 
@@ -37,14 +40,21 @@ def gaps(na: Iterable[str]) -> set[str]:
     return {*GAPS, *(word.strip().lower() for word in na)}
 
 
-def to_numbers(cells: pa.Array, decimal: str, na: Sequence[str]) -> tuple[Array, Words | None]:
-    """Parse a column. A cell that is a gap or a word gives NaN, and the words are counted."""
-    if decimal == "." and not na:
+def to_numbers(
+    cells: pa.Array, decimal: str, na: Sequence[str], seen: set[str]
+) -> tuple[Array, Words | None]:
+    """Parse a column. A cell that is a gap or a word gives NaN, and the words are counted.
+
+    The words of `na` that occur are added to `seen`.
+    """
+    if decimal == ".":
         with suppress(pa.ArrowInvalid):
             _floats(cells[:32])  # a cast that fails is slow to say so
             return _floats(cells), None
     cells = pc.utf8_trim_whitespace(cells)
-    cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(gaps(na))), None, cells)
+    folded = pc.utf8_lower(cells) if na else pc.ascii_lower(cells)
+    seen.update(word for word in na if pc.any(pc.equal(folded, word.strip().lower())).as_py())
+    cells = pc.if_else(pc.is_in(folded, pa.array(gaps(na))), None, cells)
     cells = _without_shared_unit(cells)
     is_number = pc.match_substring_regex(cells, NUMBER[decimal])
     numbers = pc.if_else(is_number, cells, None)

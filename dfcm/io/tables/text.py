@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import csv
-import gzip
 import io
 import re
 import shutil
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -21,49 +20,30 @@ import pyarrow.csv
 
 from dfcm.arrays import Array
 from dfcm.engine.executor import current_executor
-from dfcm.io.cells import Evidence, choose_decimals, decimal_evidence, to_numbers
-from dfcm.io.layout import WHITESPACE, Layout, find_layout, records
-from dfcm.io.source import (
-    Block,
-    ReadOptions,
-    Source,
-    beside,
-    distinct,
-    reading,
-    require,
-    result_names,
-)
-from dfcm.io.spreadsheet import csv_line, csv_rows
+from dfcm.io.errors import reading
+from dfcm.io.files import WORKBOOKS, File
+from dfcm.io.source import Block, ReadOptions, Source, beside, distinct, result_names
+from dfcm.io.tables.cells import Evidence, choose_decimals, decimal_evidence, to_numbers
+from dfcm.io.tables.layout import WHITESPACE, Layout, find_layout, records
+from dfcm.io.tables.lines import Lines, count, cut, first_lines, plain_text
+from dfcm.io.tables.spreadsheet import csv_line, csv_rows
+from dfcm.io.tables.workbook import copy_sheet
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_HEAD_LINES = 500
-_LINES_IN_A_CELL = 10_000
 _BATCH_CELLS = 1 << 21
-
-
-@dataclass(frozen=True)
-class Lines:
-    """Whole records of one file, as a range of bytes of `plain`, its text in UTF-8."""
-
-    path: Path
-    plain: Path
-    layout: Layout
-    start: int
-    stop: int
-    first_line: int
 
 
 class TextTable(Source[Lines]):
     is_table = True
     results = ("memberships.csv",)
 
-    def __init__(self, files: Sequence[Path], options: ReadOptions, scratch: Path) -> None:
+    def __init__(self, files: Sequence[File], options: ReadOptions, scratch: Path) -> None:
         super().__init__(options)
         self.skipped = frozenset(options.skip_rows)
+        self._number_cells: set[int] = set()
         self._files = [
             lines
-            for number, path in enumerate(files)
-            if (lines := self._open(path, scratch / f"{number}.csv"))
+            for number, file in enumerate(files)
+            if (lines := self._open(file, scratch / f"{number}.csv"))
         ]
         if not self._files:
             raise ValueError(
@@ -73,7 +53,7 @@ class TextTable(Source[Lines]):
         self.header = first.layout.header
         for other in self._files:
             if other.layout.header != self.header:
-                raise ValueError(f"{other.path} does not have the columns of {first.path}")
+                raise ValueError(f"{other.file} does not have the columns of {first.file}")
         self.named = any(self.header)
         self.names = distinct([name or f"column_{j + 1}" for j, name in enumerate(self.header)])
         self.not_features = dict.fromkeys(first.layout.codes, "a code with leading zeros")
@@ -83,68 +63,55 @@ class TextTable(Source[Lines]):
             self.notes.append("No header: columns are named by their number.")
         if self.skipped:
             self.notes.append(f"Skipped as asked: {_line_list(sorted(self.skipped))}.")
+        keys = (key for lines in self._files for key, _ in lines.file.partition)
+        self._partitions = [key for key in dict.fromkeys(keys) if key not in self.names]
         self.decimals = [options.decimal or "."] * len(self.names)
 
-    def _open(self, path: Path, copy: Path) -> Lines | None:
-        with reading(path):
+    def _open(self, file: File, copy: Path) -> Lines | None:
+        with reading(file):
             options, plain = self.options, copy
-            if path.suffix.lower() in WORKBOOKS:
-                self._copy_sheet(path, copy)
-                options = replace(options, delimiter="\t")
-            elif (zipped := path.suffix.lower() == ".gz") or options.encoding != "utf-8":
-                # Neither kind can be entered in the middle, as the workers must.
-                opener = gzip.open if zipped else open
-                with (
-                    opener(path, "rt", encoding=options.encoding, newline="") as text,
-                    copy.open("w", encoding="utf-8", newline="") as target,
-                ):
-                    shutil.copyfileobj(text, target)
+            if file.suffix in WORKBOOKS:
+                sheet = copy_sheet(file, copy, options)
+                self.notes += sheet.notes
+                self._number_cells |= sheet.fractions
+                options = replace(options, delimiter=",")
             else:
-                plain = path
-            with plain.open("rb") as file:
-                head = b"".join(islice(file, 20)) + file.read(1 << 18) + file.readline()
-            lines = head.splitlines(keepends=True)[:_HEAD_LINES]
-            layout = find_layout(
-                self._blank_skipped(b"".join(lines), 1).decode("utf-8-sig"), options
-            )
+                plain = plain_text(file, options.encoding, copy)
+            lines = first_lines(plain)
+            head = b"".join(lines)
+            layout = find_layout(self._blank_skipped(head, 1).decode("utf-8-sig"), options)
         if layout is None:
-            self.notes.append(f"{path.name} has no rows.")
+            self.notes.append(f"{file.name} has no rows.")
             return None
         if layout.titles:
-            self.notes.append(f"Above the table in {path.name}: {_line_list(layout.titles)}.")
-        start = sum(map(len, lines[: layout.first_line - 1])) or 3 * head.startswith(BOM_UTF8)
-        return Lines(path, plain, layout, start, plain.stat().st_size, layout.first_line)
-
-    def _copy_sheet(self, path: Path, copy: Path) -> None:
-        book = require("python_calamine", "excel").CalamineWorkbook.from_path(path)
-        name = self.options.sheet or book.sheet_names[0]
-        sheets = ", ".join(book.sheet_names)
-        if name not in book.sheet_names:
-            raise ValueError(f"it has no sheet {name!r}, only {sheets}")
-        if len(book.sheet_names) > 1:
-            self.notes.append(f"Read the sheet {name} of {sheets}; --sheet chooses.")
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        with copy.open("w", encoding="utf-8", newline="") as target:
-            csv.writer(target, delimiter="\t").writerows(
-                [str(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row]
-                for row in sheet.to_python(skip_empty_area=False)
+            self.notes.append(f"Above the table in {file.name}: {_line_list(layout.titles)}.")
+        if layout.times:
+            self.notes.append(
+                f"Line {layout.times} of {file.name} holds the columns' times, and is no row; "
+                "with --header only the names are passed over."
             )
+        start = sum(map(len, lines[: layout.first_line - 1])) or 3 * head.startswith(BOM_UTF8)
+        return Lines(file, plain, layout, start, plain.stat().st_size, layout.first_line)
 
     def split(self) -> list[Lines]:
         files, self._files = self._files, []
-        parts = [part for file in files for part in _cut(file, self.options.part_bytes)]
+        parts = [part for file in files for part in cut(file, self.options.part_bytes)]
         if not parts:
-            raise ValueError(f"{files[0].path} has no rows of numbers")
+            raise ValueError(f"{files[0].file} has no rows of numbers")
         first = parts[0]
         current_executor().check_visible({part.plain for part in parts})
-        if self.options.decimal is None and first.path.suffix.lower() not in WORKBOOKS:
-            evidence = self._decimal_evidence(next(_cut(first, 1 << 16)))
+        if self.options.decimal is None:
+            evidence = self._decimal_evidence(next(cut(first, 1 << 16)))
             if not any(proof for _, _, proof in evidence):
                 for found in current_executor().stream(self._decimal_evidence, parts):
                     evidence = found | evidence
-            with reading(first.path):
+            with reading(first.file):
                 self.decimals = choose_decimals(evidence, len(self.names), first.layout.delimiter)
+            # A workbook's own numbers are not in doubt, even where they look like 1.234.
+            marks = enumerate(self.decimals)
+            self.decimals = ["." if j in self._number_cells else mark for j, mark in marks]
         if "," in self.decimals:
+            self.decimal = ","
             self.notes.append("Read with decimal commas.")
         return parts
 
@@ -156,11 +123,12 @@ class TextTable(Source[Lines]):
     def read(self, part: Lines, columns: Sequence[int]) -> Block:
         cells, empty_rows = self._cells(part)
         values, words = np.empty((len(cells[0]), len(columns)), order="F"), {}
+        na, gap_words = self.options.na, set[str]()
         for j, column in enumerate(columns):
-            values[:, j], found = to_numbers(cells[column], self.decimals[column], self.options.na)
+            values[:, j], found = to_numbers(cells[column], self.decimals[column], na, gap_words)
             if found:
                 words[column] = found
-        return Block(values, words, empty_rows)
+        return Block(values, words, empty_rows, frozenset(gap_words))
 
     def _bytes(self, part: Lines) -> bytes:
         with part.plain.open("rb") as file:
@@ -192,7 +160,7 @@ class TextTable(Source[Lines]):
         """Each record with its line, brought to the table's width."""
         layout, width = part.layout, len(self.header)
         lines = text.splitlines()
-        with reading(part.path):
+        with reading(part.file):
             for line, end, cells in records(text.decode(), layout.delimiter, part.first_line):
                 if line in self.skipped:
                     continue
@@ -213,14 +181,15 @@ class TextTable(Source[Lines]):
         return next(islice((line for line, cells in rows if "".join(cells).strip()), row, None))
 
     def locate(self, part: Lines, row: int) -> str:
-        return f"line {self._line(part, row)} of {part.path.name}"
+        return f"line {self._line(part, row)} of {part.file.name}"
 
     def how_to_skip(self, part: Lines, row: int) -> str:
         lines = sorted({*self.skipped, self._line(part, row)})
         return f"--skip-rows {' '.join(map(str, lines))}"
 
     def write(self, part: Lines, labels: Array, memberships: Array, piece: Path) -> None:
-        columns, _ = self._cells(part)
+        columns, partition = self._cells(part)[0], dict(part.file.partition)
+        columns += [pa.repeat(partition.get(key) or "", len(labels)) for key in self._partitions]
         step = max(_BATCH_CELLS // memberships.shape[1], 1)
         with piece.open("wb") as file:
             for start in range(0, len(labels), step):
@@ -230,7 +199,7 @@ class TextTable(Source[Lines]):
     def finish(self, pieces: Mapping[Path, Lines], folder: Path, n_clusters: int) -> None:
         added = result_names(n_clusters)
         with (folder / self.results[0]).open("wb") as target:
-            own = beside(self.header if self.named else self.names, added)
+            own = beside([*(self.header if self.named else self.names), *self._partitions], added)
             target.write(csv_line([*own, *added]))
             for piece in pieces:
                 with piece.open("rb") as file:
@@ -238,31 +207,9 @@ class TextTable(Source[Lines]):
                 piece.unlink()
 
 
-def _cut(lines: Lines, size: int) -> Iterator[Lines]:
-    """Cut at line ends that are outside quotes."""
-    start, first_line = lines.start, lines.first_line
-    with lines.plain.open("rb") as file:
-        file.seek(start)
-        while start < lines.stop and (text := file.read(size) + file.readline()):
-            if _count(text, b'"') % 2:
-                rest = []
-                for line in islice(file, _LINES_IN_A_CELL):
-                    rest.append(line)
-                    if line.count(b'"') % 2:
-                        break
-                text += b"".join(rest)
-            stop = min(start + len(text), lines.stop)
-            yield replace(lines, start=start, stop=stop, first_line=first_line)
-            start, first_line = stop, first_line + _count(text, b"\n")
-
-
-def _count(text: bytes, byte: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == byte[0])) if byte in text else 0
-
-
 def _parse_regular(text: bytes, layout: Layout) -> list[pa.Array] | None:
     """Parse at Arrow's speed where each line is one record of the full width; else None."""
-    quotes = _count(text, b'"')
+    quotes = count(text, b'"')
     if layout.delimiter == WHITESPACE:
         tight = _single_spaces(text)
         if quotes and len(tight) < len(text) - text.count(b"\r"):
@@ -280,7 +227,7 @@ def _parse_regular(text: bytes, layout: Layout) -> list[pa.Array] | None:
             pa.csv.ParseOptions(delimiter=layout.delimiter, ignore_empty_lines=False),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-        if table.num_rows == _count(text, b"\n") + (not text.endswith(b"\n")):
+        if table.num_rows == count(text, b"\n") + (not text.endswith(b"\n")):
             return [column.combine_chunks() for column in table.columns]
     return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dfcm.arrays import Array
-from dfcm.io.cells import ANY_NUMBER
+from dfcm.io.tables.cells import ANY_NUMBER
 
 _FORMULA = r"^(?:\s*[-=+@]|[\t\r])"
 _HARMLESS = f"^-+$|{ANY_NUMBER.pattern}"
@@ -28,6 +29,11 @@ def escape(cells: pa.Array) -> pa.Array:
         quoted = _join('"', pc.replace_substring(cells, '"', '""'), '"')
         cells = pc.if_else(pc.match_substring_regex(cells, '[",;\t\r\n]'), quoted, cells)
     return cells
+
+
+def unescape(cell: str) -> str:
+    """A cell as it was before `escape` disarmed it."""
+    return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell[1:]) else cell
 
 
 def _has_words(cells: pa.Array) -> bool:

@@ -13,11 +13,17 @@ from math import isnan
 from statistics import median_low
 from typing import NamedTuple
 
-from dfcm.io.cells import ANY_NUMBER, gaps
 from dfcm.io.source import ReadOptions
+from dfcm.io.tables.cells import ANY_NUMBER, gaps
+from dfcm.io.tables.spreadsheet import unescape
 
 WHITESPACE = " "
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "whitespace": WHITESPACE}
+_NAME_OF_LABELS = re.compile(
+    r"(gene|protein|probe|transcript|sample|subject|patient|country|cluster|label|row|symbol|"
+    r"name|id)s?([ ._]?(id|name|symbol|ref)s?)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Layout:
     first_line: int
     titles: tuple[int, ...]  # lines above the table
     codes: tuple[int, ...]  # columns such as 0042
+    times: int | None = None  # the line below the names in which Mfuzz keeps the time points
 
 
 class _Row(NamedTuple):
@@ -76,13 +83,16 @@ def find_layout(head: str, options: ReadOptions) -> Layout | None:
     titles = tuple(row.line for row in rows if row.line < (header or first).line)
     if header is None:
         return Layout(delimiter, ("",) * body.width, body.filled, first.line, titles, body.codes())
-    names = [cell.strip() for cell in header.cells]
+    names = [unescape(cell).strip() for cell in header.cells]
     if body.lacks_one(header):
         _check_row_names(header, body.rows, delimiter)
         names.insert(0, "")
     needed = max(body.filled, header.filled)
     names = [*names, *[""] * body.width][: max(body.width, needed)]
-    return Layout(delimiter, tuple(names), needed, header.end + 1, titles, body.codes())
+    below = next((row for row in rows if row.line > header.end), header)
+    times = below.line if options.header is None and _holds_times(below, body) else None
+    first_line = (below if times else header).end + 1
+    return Layout(delimiter, tuple(names), needed, first_line, titles, body.codes(), times)
 
 
 class _Body:
@@ -182,26 +192,44 @@ def _check_row_names(header: _Row, body: list[_Row], delimiter: str) -> None:
         )
 
 
+def _holds_times(row: _Row, body: _Body) -> bool:
+    numbers = [_value(cell) for cell in row.cells[1 : row.filled]]
+    return row.cells[0].strip() == "TIME" and 0 not in body.numeric and _rises(numbers)
+
+
+def _rises(numbers: Sequence[float]) -> bool:
+    return len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
+
+
 def _numbers_are_names(first: _Row, body: _Body) -> bool:
     """Whether a first row of numbers names its columns, as years and time points do.
 
     Two signs settle it. One leaves it to the user, since a wrong guess loses or invents a row.
     """
     rest = [row for row in body.rows if row.line > first.line]
+    if rest and body.lacks_one(first):
+        return 0 not in body.numeric or _rises([_value(cell) for cell in first.cells])
     if len(first.cells) != body.width or not rest:
         return False
     columns = [j for j in body.numeric if first.kinds[j] == "n"]
+    labels = [j for j, kind in enumerate(first.kinds) if kind in "w " and j not in columns]
 
     def values(row: _Row) -> list[float]:
         return [_value(row.cells[j]) for j in columns]
 
-    def steps(row: _Row) -> list[float]:
-        return [b - a for a, b in pairwise(values(row))]
+    direction = -1 if values(first)[-1:] < values(first)[:1] else 1  # wavenumbers run downward
 
     def is_series(row: _Row) -> bool:
-        rises = steps(row)
-        even = len(set(rises)) == 1 and (len(rises) > 1 or values(row) == [0, 1])
-        return all(rise > 0 for rise in rises) and (even or len(rises) > 5)
+        """Even steps, or more rises than chance gives. Few whole numbers rise as times do."""
+        numbers = values(row)[::direction]
+        steps = [b - a for a, b in pairwise(numbers)]
+        even = len(set(steps)) == 1 and (len(steps) > 1 or numbers == [0, 1])
+        enough = 4 if all(x.is_integer() for x in numbers) else 6
+        return _rises(numbers) and (even or len(steps) >= enough)
+
+    def is_unlike_its_column(j: int) -> bool:
+        """The word gene above g1, g2, ... or above TP53, ACTB, ..."""
+        return len(rest) >= 10 and _form(first.cells[j]) not in {_form(r.cells[j]) for r in rest}
 
     def is_foreign(j: int) -> bool:
         """A whole number above fractions, or one far outside its column."""
@@ -213,11 +241,18 @@ def _numbers_are_names(first: _Row, body: _Body) -> bool:
         inside = 2 * low - high <= _value(first.cells[j]) <= 2 * high - low
         return not inside or (fractions and first.cells[j].strip().isdigit())
 
+    def is_name_of_labels(j: int) -> bool:
+        cell = first.cells[j].strip()
+        return bool(_NAME_OF_LABELS.fullmatch(cell)) and all(r.cells[j] != cell for r in rest)
+
     varies = len(set(values(first))) > 1
+    in_order = varies and values(first)[::direction] == sorted(values(first))
     signs = [
         any(first.kinds[j] == "w" for j in body.numeric),
         varies and all(map(is_foreign, columns)),
         varies and is_series(first) and sum(map(is_series, rest)) <= len(rest) / 20 - 0.5,
+        any(is_name_of_labels(j) for j in labels),
+        len(columns) > 2 and in_order and any(map(is_unlike_its_column, labels)),
     ]
     if sum(signs) + (any(signs) and first.kinds[0] == " ") == 1:
         raise ValueError(
@@ -225,6 +260,10 @@ def _numbers_are_names(first: _Row, body: _Body) -> bool:
             "say which with --header or --no-header"
         )
     return any(signs)
+
+
+def _form(cell: str) -> tuple[bool, ...]:
+    return bool(cell.strip()), any(map(str.isdigit, cell)), cell.isupper(), cell.islower()
 
 
 def _value(cell: str) -> float:

@@ -1,0 +1,124 @@
+"""Arrays of rows x features, in .npy and Zarr."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.io import limits
+from dfcm.io.errors import reading, require
+from dfcm.io.files import File
+from dfcm.io.source import (
+    Block,
+    ReadOptions,
+    Source,
+    as_floats,
+    load_piece,
+    numbered,
+    pick,
+    save_piece,
+)
+
+_RESULTS = ("memberships", "labels", "top_membership")
+_LARGE_BYTES = 256 << 20
+
+
+class Matrix(Source[slice]):
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        super().__init__(options)
+        self.file, is_zarr = file, file.suffix != ".npy"
+        with reading(file):
+            array, stored = _open(file)
+            if array.ndim not in (1, 2) or not array.size:
+                raise ValueError(f"an array must be rows x features; got the shape {array.shape}")
+            self.n_rows, n_columns = array.shape[0], prod(array.shape[1:])
+            limits.check_shape(self.n_rows, n_columns)
+            self.dtype = as_floats(np.empty(0, array.dtype)).dtype
+            nbytes = 2 * min(stored, self.n_rows) * n_columns * self.dtype.itemsize
+            limits.check_room("one row of its chunks", nbytes, "rechunk it by fewer rows")
+        self.names = numbered("column", n_columns)
+        wanted = options.part_bytes // (self.dtype.itemsize * len(self.names))
+        self.step = min(max(wanted // stored, 1) * stored, self.n_rows)
+        self.to_zarr = is_zarr or array.nbytes > _LARGE_BYTES
+        if self.to_zarr:
+            require("zarr", "zarr")
+        self.results = tuple(name + (".zarr" if self.to_zarr else ".npy") for name in _RESULTS)
+
+    def split(self) -> list[slice]:
+        starts = range(0, self.n_rows, self.step)
+        return [slice(start, min(start + self.step, self.n_rows)) for start in starts]
+
+    def read(self, part: slice, columns: Sequence[int]) -> Block:
+        with reading(self.file):
+            values = as_floats(np.asarray(_open(self.file)[0][part]))
+        return Block(pick(values.reshape(-1, len(self.names)), columns))
+
+    def locate(self, part: slice, row: int) -> str:
+        return f"row {part.start + row} (counting from 0)"
+
+    def _layouts(self, n_clusters: int) -> list[tuple[str, tuple[int, ...], Any]]:
+        tails, dtypes = [(n_clusters,), (), ()], [self.dtype, np.int32, self.dtype]
+        return list(zip(self.results, tails, dtypes, strict=True))
+
+    def begin(self, folder: Path, n_clusters: int) -> None:
+        for name, tail, dtype in self._layouts(n_clusters) if self.to_zarr else ():
+            # A part owns whole chunks, so no two tasks ever write the same file.
+            require("zarr", "zarr").create_array(
+                folder / name, shape=(self.n_rows, *tail), chunks=(self.step, *tail), dtype=dtype
+            )
+
+    def write(self, part: slice, labels: Array, memberships: Array, piece: Path) -> None:
+        results = memberships, labels, memberships.max(axis=1)
+        if not self.to_zarr:
+            save_piece(piece, *results)
+            return
+        for name, values in zip(self.results, results, strict=True):
+            require("zarr", "zarr").open_array(piece.with_name(name), mode="r+")[part] = values
+        piece.touch()
+
+    def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
+        if self.to_zarr:
+            return
+        for k, name in enumerate(self.results):
+            np.save(folder / name, np.concatenate([load_piece(piece, k) for piece in pieces]))
+
+
+def _open(file: File) -> tuple[Any, int]:
+    """An array that reads when it is sliced, and the rows in each of its chunks."""
+    if file.suffix == ".npy":
+        return np.lib.format.open_memmap(file.path, "r"), 1
+    node = require("zarr", "zarr").open(_store(file), mode="r")
+    is_group = hasattr(node, "arrays")
+    arrays = dict(node.arrays()) if is_group else {file.name: node}
+    if any(map(_is_of_xarray, arrays.values())):
+        # xarray knows which arrays are coordinates, and applies scales, offsets and fill values.
+        variables = require("xarray", "zarr").open_zarr(
+            _store(file if is_group else file.parent),
+            chunks=None,
+            consolidated=False,
+            decode_times=False,
+            decode_timedelta=False,
+            create_default_indexes=False,
+        )
+        names = (
+            [name for name in variables.data_vars if variables[name].ndim] if is_group else arrays
+        )
+        arrays = {name: variables[name].variable for name in names}
+    if len(arrays) != 1:
+        raise ValueError(f"add one of its arrays to the path: {', '.join(sorted(arrays))}")
+    name, array = arrays.popitem()
+    return array, ((node[name] if is_group else node).chunks or (1,))[0]
+
+
+def _store(file: File) -> Any:
+    return file.local or file.fs.get_mapper(file.path)
+
+
+def _is_of_xarray(array: Any) -> bool:
+    dimensions = getattr(array.metadata, "dimension_names", None)
+    return bool(dimensions or "_ARRAY_DIMENSIONS" in array.attrs)

@@ -1,0 +1,124 @@
+"""Numbers that stand for a gap: those that the user names, and the conventional fill codes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from decimal import Decimal
+from math import inf, isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.io.source import Source
+
+
+class Code(NamedTuple):
+    """A number as it was typed, and the range of values that it stands for."""
+
+    text: str
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, text: str, decimal: str = ".") -> Code:
+        typed = text.strip().replace(decimal, ".").replace("\u2212", "-")
+        value = float(typed)
+        if isfinite(value) and "e" in typed.lower():
+            # -3.4e38 is short for a number of many more digits.
+            last_digit = 10.0 ** int(Decimal(typed).as_tuple().exponent)
+            margin = min(last_digit / 2, abs(value) / 1000)
+            return cls(text, value - margin, value + margin)
+        # The file may hold -9999.9 as it was once rounded to single precision.
+        single = value if value.is_integer() else float(np.float32(value))
+        return cls(text, min(value, single), max(value, single))
+
+    def find(self, source: Source[Any], columns: Sequence[int], values: Array) -> Array:
+        """Where `values` hold this code, either as it is or as the file stores it."""
+        with np.errstate(over="ignore"):
+            low, high = bounds = np.array([[self.low], [self.high]], values.dtype)
+            found: Array = (values >= low) & (values <= high)
+            if source.packed:
+                low, high = np.sort(source.unpack(bounds.repeat(len(columns), 1), columns), axis=0)
+                found |= (values >= low) & (values <= high)
+        return found
+
+
+def named_codes(words: Iterable[str], decimal: str) -> list[Code]:
+    """Those of the words that are numbers."""
+    codes = []
+    for word in words:
+        try:
+            codes.append(Code.of(word, decimal))
+        except ValueError:
+            continue
+    return codes
+
+
+def blank(
+    codes: Iterable[Code], source: Source[Any], columns: Sequence[int], values: Array
+) -> set[str]:
+    """Set these codes to NaN, and say which of them were there."""
+    seen = set()
+    for code in codes:
+        if (found := code.find(source, columns, values)).any():
+            values[found] = np.nan
+            seen.add(code.text)
+    return seen
+
+
+def _codes(text: str) -> list[Code]:
+    return named_codes(text.split(), ".")
+
+
+# Beyond any measurement: the limits of the wide types, and the codes of NetCDF, GRIB and others.
+_HUGE = _codes(
+    "9.22e18 -9.22e18 1.845e19 1e20 -1e20 1e30 -1e30 -1e34 1e35 1e36 9.97e36 -9.97e36 "
+    "3.4e38 -3.4e38 1.79769e308 -1.79769e308"
+)
+_NEGATIVE = [
+    *_codes("-99 -99.9 -99.99 -999 -999.25 -999.9 -999.99 -9999 -9999.9 -9999.99 -99999 -999999"),
+    *_codes("-9999999"),
+    Code("-32768", -32768, -32767),  # NetCDF fills with the number next to the limit
+    Code("-2147483648", -2147483648, -2147483647),
+]
+_UPPER_LIMITS = _codes("32767 65535 2147483647 4294967295")
+_NINES = _codes("999 999.9 9999 9999.9 99999 999999 9999999")
+# Elsewhere than on a map, these are ordinary values.
+_BYTE_LIMITS = _codes("255 -128")
+
+
+def fill_codes_at_ends(
+    source: Source[Any], columns: Sequence[int], ends: Array
+) -> set[tuple[int, Code]]:
+    """Each column whose least or greatest value is a conventional fill code, with that code."""
+    ends = np.where(np.isinf(ends), np.nan, ends)
+    codes = [*_HUGE, *_NEGATIVE, *_UPPER_LIMITS, *_NINES, *_BYTE_LIMITS * source.is_byte_map]
+    return {
+        (columns[int(k)], code)
+        for code in codes
+        for k in np.flatnonzero(code.find(source, columns, ends)[int(code.low > 0)])
+    }
+
+
+def is_far(code: Code, value: float, low: float, high: float, deviation: float) -> bool:
+    """Whether a code, read as `value`, lies far outside the other values of its column.
+
+    They run from `low` to `high`, which are NaN if there are none. A price of 999 is much likelier
+    than a reading of -999, so a positive code must lie farther out.
+    """
+    if code in _HUGE:
+        return not max(abs(low), abs(high)) > abs(value) / 1000
+    if code.low < 0:
+        return not (low < 0 and low - value <= deviation)
+    spans = 10 if code in _NINES else 2
+    return value - high > (spans * (high - low) or inf)
+
+
+def blank_in_columns(
+    fills: Collection[tuple[int, Code]], source: Source[Any], columns: Sequence[int], values: Array
+) -> None:
+    """Set to NaN each code in its own columns."""
+    for code in {code for _, code in fills}:
+        within = np.isin(columns, [j for j, own in fills if own == code])
+        values[code.find(source, columns, values) & within] = np.nan

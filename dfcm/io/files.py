@@ -1,0 +1,234 @@
+"""The files behind a path, folder, glob or URL, on any file system that fsspec knows."""
+
+from __future__ import annotations
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+from urllib.parse import unquote
+from zipfile import ZipFile
+
+import fsspec
+import pyarrow as pa
+from fsspec.compression import compr
+from fsspec.implementations.local import LocalFileSystem
+
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET = (".parquet", ".parq", ".pq")
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_OWN_RESULTS = ("memberships", "centers", "model", "report")
+# Their folders keep the files of deleted rows, and only their own logs say which are current.
+_TABLE_FORMATS = {
+    "a Delta Lake": "_delta_log",
+    "a Hudi": ".hoodie",
+    "an Iceberg": "metadata/*.metadata.json",
+}
+
+
+def _only_member(stream: IO[bytes]) -> IO[bytes]:
+    archive = ZipFile(stream)
+    names = [n for n in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", n)]
+    if len(names) != 1:
+        raise ValueError(f"it holds {len(names)} files; unzip it, and name the folder or one file")
+    return archive.open(names[0])
+
+
+_CODECS = {
+    ".gz": compr["gzip"],
+    ".bz2": compr["bz2"],
+    ".xz": compr["xz"],
+    ".zip": _only_member,
+    ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
+
+
+@dataclass(frozen=True)
+class File:
+    """A file or folder. `partition` holds what folders named like year=2024 say of its rows."""
+
+    fs: Any
+    path: str
+    partition: tuple[tuple[str, str | None], ...] = ()
+
+    @classmethod
+    def at(cls, place: str | os.PathLike[str]) -> File:
+        if "://" in os.fspath(place):
+            return cls(*fsspec.url_to_fs(os.fspath(place)))
+        return cls(LocalFileSystem(), Path(place).absolute().as_posix())
+
+    def __str__(self) -> str:
+        """A URL's password and query may be secrets, and messages end up in reports."""
+        url = self.fs.unstrip_protocol(self.path)
+        return self.path if self.local else re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
+
+    def __truediv__(self, name: str) -> File:
+        return replace(self, path=f"{self.path.rstrip('/')}/{name}")
+
+    @property
+    def parent(self) -> File:
+        return File(self.fs, self.path.rstrip("/").rpartition("/")[0])
+
+    @property
+    def local(self) -> Path | None:
+        return Path(self.path) if isinstance(self.fs, LocalFileSystem) else None
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(str(self)).name
+
+    @property
+    def compression(self) -> str:
+        last = PurePosixPath(self.name).suffix.lower()
+        return last if last in _CODECS else ""
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, and without that of a compression."""
+        return PurePosixPath(self.name.lower().removesuffix(self.compression)).suffix
+
+    def exists(self) -> bool:
+        return bool(self.fs.exists(self.path))
+
+    @contextmanager
+    def unpacked(self) -> Iterator[IO[bytes]]:
+        with ExitStack() as stack:
+            stream = stack.enter_context(self.fs.open(self.path))
+            if self.compression:
+                stream = stack.enter_context(_CODECS[self.compression](stream))
+            yield stream
+
+    def is_parquet(self) -> bool:
+        """Hive and Spark write Parquet under names with no suffix."""
+        if self.suffix in (*_PARQUET, *TEXT, *WORKBOOKS):
+            return self.suffix in _PARQUET
+        return bool(self.fs.cat_file(self.path, start=0, end=4) == b"PAR1")
+
+    def is_zarr(self) -> bool:
+        return any((self / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+class Found(NamedTuple):
+    root: File
+    files: list[File]
+    passed_over: list[File]
+
+    def names(self, files: list[File]) -> list[str]:
+        return [file.path[len(self.root.path) :].strip("/") for file in files]
+
+    @property
+    def local(self) -> list[Path]:
+        return [file.local for file in self.files if file.local]
+
+    @property
+    def size(self) -> int:
+        return sum(file.fs.du(file.path) or 0 for file in self.files)
+
+
+def find_files(data: str | os.PathLike[str]) -> Found:
+    """The files of an input, in natural order (part2 before part10). A Zarr store is one."""
+    root = File.at(data)
+    kind = _kind(root)
+    if kind == "file" or root.is_zarr():
+        return Found(root.parent, [root], [])
+    if kind == "other":
+        raise ValueError(f"{data} is a pipe or a device; save it as a file, which is read twice")
+    if kind == "directory":
+        files, passed_over = _tables_among(list(_walk(root)))
+        if not files:
+            raise ValueError(f"{root} holds no text, workbook or Parquet table")
+    else:
+        files, passed_over = _matches(root)
+        if not files:
+            raise FileNotFoundError(errno.ENOENT, "No such file", str(data if root.local else root))
+        while glob.has_magic(root.path):
+            root = root.parent
+    files = sorted((_with_partition(file, root) for file in files), key=_natural_order)
+    if files[0].is_parquet():
+        _refuse_table_formats(files)
+    return Found(root, files, sorted(passed_over, key=_natural_order))
+
+
+def _kind(file: File) -> str | None:
+    try:
+        kind: str = file.fs.info(file.path)["type"]
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    # A web server gives a folder's index as a file.
+    is_index = kind == "file" and not file.local and (file.path.endswith("/") or not file.suffix)
+    return (
+        "directory" if file.suffix == ".zarr" or (is_index and file.fs.isdir(file.path)) else kind
+    )
+
+
+def _matches(pattern: File) -> tuple[list[File], list[File]]:
+    """The files that match, and the tables in the folders that do; and the other files in those."""
+    # fsspec's own glob does not follow links to folders.
+    find = pattern.fs.glob if not pattern.local else lambda path: glob.glob(path, recursive=True)
+    files, inside = [], list[File]()
+    for place in (File(pattern.fs, path) for path in find(pattern.path)):
+        if _kind(place) == "directory":
+            inside += [] if "**" in pattern.path else _walk(place)
+        elif place.suffix or not place.name.startswith("_"):
+            files.append(place)
+    tables, others = _tables_among(inside)
+    return files + tables, others
+
+
+def _walk(folder: File) -> Iterator[File]:
+    """Everything below a folder, but for hidden files and the results of earlier runs."""
+    entries = [File(folder.fs, path) for path in folder.fs.ls(folder.path, detail=False)]
+    has_results = any(entry.name == ".dfcm" for entry in entries) and (
+        (folder / ".dfcm/written.json").exists()
+    )
+    for entry in entries:
+        is_own = has_results and entry.name.partition(".")[0] in _OWN_RESULTS
+        is_below = entry.path.rstrip("/").startswith(f"{folder.path.rstrip('/')}/")
+        if is_own or not is_below or entry.name.startswith((".", "~$")):
+            continue
+        if not entry.name.startswith("_") and _kind(entry) == "directory":
+            yield from _walk(entry)
+        else:
+            yield entry
+
+
+def _tables_among(files: list[File]) -> tuple[list[File], list[File]]:
+    """The tables, and the other files. As in Spark and pandas, a leading _ marks metadata."""
+    data = [file for file in files if not file.name.startswith("_")]
+    tables = [file for file in data if file.suffix in (*TEXT, *WORKBOOKS) or file.is_parquet()]
+    tables = tables or [file for file in data if not file.suffix]
+    chosen = {file.path for file in tables}
+    return tables, [file for file in files if file.path not in chosen]
+
+
+def _with_partition(file: File, root: File) -> File:
+    folders = file.parent.path[len(root.path) :].split("/")
+    pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name)
+    return replace(file, partition=tuple((key, None if v == _NULL else v) for key, v in pairs))
+
+
+def _refuse_table_formats(files: list[File]) -> None:
+    """Look for a log in each folder above the files' partitions."""
+    folders = {replace(f.parent, path=re.sub("(/[^/]*=[^/]*)*$", "", f.parent.path)) for f in files}
+    for folder in list(folders):
+        while "/" in folder.path.rpartition("://")[2].strip("/"):
+            folders.add(folder := folder.parent)
+    for folder, (name, log) in product(folders, _TABLE_FORMATS.items()):
+        with suppress(PermissionError):
+            if folder.fs.glob((folder / log).path) if "*" in log else (folder / log).exists():
+                raise ValueError(
+                    f"{folder} is {name} table, whose files also hold deleted rows; "
+                    "export its current rows as plain Parquet"
+                )
+
+
+def _natural_order(file: File) -> list[Any]:
+    pieces = re.split("([0-9]+)", file.path)
+    return [(int(piece), piece) if i % 2 else piece for i, piece in enumerate(pieces)]

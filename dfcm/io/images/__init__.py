@@ -1,0 +1,1 @@
+"""Photographs, TIFF rasters and NIfTI volumes: a pixel or voxel to a row."""

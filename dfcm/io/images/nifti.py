@@ -1,0 +1,56 @@
+"""NIfTI volumes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.io.errors import require
+from dfcm.io.images.raster import Raster, label_slabs, membership_slabs
+from dfcm.io.source import as_floats, numbered, pick
+
+
+class Nifti(Raster):
+    """The file's last spatial axis varies slowest, so `grid` is its shape reversed."""
+
+    results = ("labels.nii.gz", "memberships.nii.gz")
+    low_end = 0.23  # less than on a map, since resampling blurs a brain's rim toward zero
+
+    def _open(self) -> Any:
+        return require("nibabel", "nifti").load(self.path)
+
+    def _inspect(self) -> None:
+        image = self._open()
+        self.grid, self.affine = image.shape[:3][::-1], image.affine
+        count = prod(image.shape[3:])
+        self.names = ["intensity"] if count == 1 else numbered("volume", count)
+
+    def _pixels(self, part: slice, columns: Sequence[int]) -> Array:
+        slab = self._open().dataobj[(*[slice(None)] * (len(self.grid) - 1), part)]
+        return pick(as_floats(slab.T.reshape(len(self.names), -1).T), columns)
+
+    def picture(self, thumbnails: Sequence[Array]) -> Array:
+        return np.concatenate(thumbnails).T
+
+    def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
+        original, shape = self._open(), self.grid[::-1]
+        volumes = (
+            (label_slabs(pieces), shape, "int16"),
+            (membership_slabs(pieces, n_clusters), (*(*shape, 1)[:3], n_clusters), "float32"),
+        )
+        for name, (slabs, size, dtype) in zip(self.results, volumes, strict=True):
+            # nibabel makes the header from a stand-in that takes no memory.
+            image = type(original)(np.broadcast_to(np.zeros((), dtype), size), original.affine)
+            image.set_qform(*original.get_qform(coded=True))
+            image.set_sform(*original.get_sform(coded=True))
+            image.header.set_xyzt_units(original.header.get_xyzt_units()[0])
+            image.header.set_slope_inter(1, 0)
+            with require("nibabel", "nifti").openers.Opener(folder / name, "wb") as file:
+                image.header.write_to(file)
+                for slab in slabs:
+                    file.write(slab.tobytes())

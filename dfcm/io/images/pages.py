@@ -1,0 +1,38 @@
+"""Whether the pages of a TIFF are the bands of one image or the slices of a volume."""
+
+from __future__ import annotations
+
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_DEPTH = "Z"  # in tifffile's names for axes; time and channels are features, as in a NIfTI
+
+
+def arrange_pages(path: Path, meaning: str | None) -> tuple[list[list[str]], list[str]]:
+    """GDAL's names of the pages, as slices x bands, and notes on what was decided."""
+    import tifffile
+
+    if meaning not in (None, "bands", "slices"):
+        raise ValueError(f"pages must be 'bands' or 'slices'; got {meaning!r}")
+    with tifffile.TiffFile(path) as file:
+        pages: list[Any] = list(file.pages)
+        alike = [p for p in pages if (p.shape, p.dtype) == (pages[0].shape, pages[0].dtype)]
+        names = np.array([f"GTIFF_DIR:off:{page.offset}:{path}" for page in alike])
+        axes = zip(file.series[0].axes, file.series[0].shape, strict=True)
+        sizes = {axis: size for axis, size in axes if axis not in "YXS"}
+    if meaning is None and _DEPTH in sizes and prod(sizes.values()) == len(names):
+        names = np.moveaxis(names.reshape(*sizes.values()), list(sizes).index(_DEPTH), 0)
+        names = names.reshape(sizes[_DEPTH], -1)
+    else:
+        names = names.reshape((-1, 1) if meaning == "slices" else (1, -1))
+
+    notes = []
+    if len(alike) > 1:
+        own, other = ("slices", "bands") if len(names) > 1 else ("bands", "slices")
+        notes.append(f"Read {len(alike):,} pages as {own}; --pages {other} reads them as {other}.")
+    if len(alike) < len(pages):
+        notes.append(f"Not read (of another size or type): {len(pages) - len(alike):,} pages.")
+    return names.tolist(), notes

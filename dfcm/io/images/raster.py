@@ -1,0 +1,122 @@
+"""What all images share: slabs of pixels, a mask, thumbnails and pieces of results."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.io import limits
+from dfcm.io.errors import reading
+from dfcm.io.source import Block, ReadOptions, Source, load_piece, save_piece
+
+
+class Raster(Source[slice]):
+    """An image whose parts are slabs along the first axis of `grid`.
+
+    With `is_mask`, a palette is not applied, since its colours need not be black at zero.
+    """
+
+    grid: tuple[int, ...]
+    affine: Array | None = None
+    crs: Any = None
+    # Where zeros around the image may be background, the `low_end` of `find_background`.
+    low_end: float | None = None
+
+    def __init__(
+        self, path: Path, options: ReadOptions, scratch: Path, is_mask: bool = False
+    ) -> None:
+        super().__init__(options)
+        self.path, self.is_mask = path, is_mask
+        self.copy = scratch / ("mask" if is_mask else "pixels")  # for a format that needs one
+        self.mask: Raster | None = None
+        with reading(path):
+            self._inspect()
+            limits.check_shape(prod(self.grid), len(self.names))
+            limits.check_room("one line or slice", 4 * self._line_bytes, "cut the image into tiles")
+
+    @abstractmethod
+    def _inspect(self) -> None:
+        """Set `grid` and `names`."""
+
+    @abstractmethod
+    def _pixels(self, part: slice, columns: Sequence[int]) -> Array:
+        """A slab as new floats, pixels x bands, with NaN for nodata."""
+
+    @property
+    def _line_bytes(self) -> int:
+        return 4 * prod(self.grid[1:]) * len(self.names)
+
+    def keep_within(self, mask: Raster) -> None:
+        if mask.grid != self.grid:
+            raise ValueError(f"the mask's grid is {mask.grid}, the image's {self.grid}")
+        if self.crs and mask.crs and mask.crs != self.crs:
+            raise ValueError(
+                f"the mask's CRS is {mask.crs}, the image's {self.crs}; reproject it to match"
+            )
+        if self.affine is not None and mask.affine is not None:
+            pixel = np.abs(self.affine[:-1, :-1]).max()
+            if not np.allclose(mask.affine, self.affine, rtol=0, atol=pixel / 100):
+                raise ValueError("the mask lies elsewhere than the image; resample it to match")
+        self.mask = mask
+
+    def split(self) -> list[slice]:
+        step, height = max(self.options.part_bytes // self._line_bytes, 1), self.grid[0]
+        return [slice(start, min(start + step, height)) for start in range(0, height, step)]
+
+    def read(self, part: slice, columns: Sequence[int]) -> Block:
+        with reading(self.path):
+            values = self._pixels(part, columns)
+        if mask := self.mask:
+            bands = [j for j in range(len(mask.names)) if j not in mask.not_features]
+            values[~np.nan_to_num(mask.read(part, bands).values).any(axis=1)] = np.nan
+        return Block(values)
+
+    def locate(self, part: slice, row: int) -> str:
+        first, *rest = np.unravel_index(row, self.grid)
+        return f"the pixel at {tuple(map(int, (*rest[::-1], part.start + first)))}"
+
+    def thumbnail(self, part: slice, values: Array) -> Array:
+        """A part's share of a picture of bounded size, from one value or vector for each row."""
+        stride = -(-max(self.grid) // (1000 if len(self.grid) == 2 else 200))
+        slab = values.reshape(-1, *self.grid[1:], *values.shape[1:])[-part.start % stride :]
+        return slab[(slice(None, None, stride),) * len(self.grid)].copy()
+
+    def picture(self, thumbnails: Sequence[Array]) -> Array:
+        """Volumes come as x, y, z."""
+        picture = np.concatenate(thumbnails)
+        return picture.T if len(self.grid) == 3 else picture
+
+    def shown(self, features: Array) -> Array:
+        """What to show of a thumbnail of the features beside the segmentation."""
+        return np.asarray(features.mean(axis=-1, dtype=float))
+
+    def write(self, part: slice, labels: Array, memberships: Array, piece: Path) -> None:
+        shape, n_clusters = (-1, *self.grid[1:]), memberships.shape[1]
+        bands = memberships.T.astype(np.float32, order="C").reshape(n_clusters, *shape)
+        save_piece(piece, labels.astype(np.int16).reshape(shape), *bands)
+
+
+def label_slabs(pieces: Mapping[Path, slice]) -> Iterator[Array]:
+    return (load_piece(piece, 0) for piece in pieces)
+
+
+def membership_slabs(pieces: Mapping[Path, slice], n_clusters: int) -> Iterator[Array]:
+    """The whole image of one cluster after another, without ever holding more than a slab."""
+    return (load_piece(piece, 1 + k) for k in range(n_clusters) for piece in pieces)
+
+
+def write_pages(path: Path, slabs: Iterator[Array], shape: Sequence[int], dtype: str) -> None:
+    """A TIFF with a grey page for each plane of `shape`."""
+    import tifffile
+
+    is_large = prod(shape) * np.dtype(dtype).itemsize > 2**31
+    pages = (slab.tobytes() for slab in slabs)
+    tifffile.imwrite(
+        path, pages, shape=tuple(shape), dtype=dtype, photometric="minisblack", bigtiff=is_large
+    )

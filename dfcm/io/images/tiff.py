@@ -1,0 +1,142 @@
+"""TIFF and GeoTIFF images, of one page or several."""
+
+from __future__ import annotations
+
+import errno
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.io.errors import reading, require
+from dfcm.io.images.gdal import open_raster
+from dfcm.io.images.pages import arrange_pages
+from dfcm.io.images.raster import Raster, label_slabs, membership_slabs, write_pages
+from dfcm.io.source import as_floats, distinct, load_piece, pick, result_names
+
+_COLOURS = ["red", "green", "blue"]
+_SAMPLE_SIDE = 512
+
+
+class Tiff(Raster):
+    """The columns are the bands of each page in turn. A palette adds three colours to its band."""
+
+    results = ("labels.tif", "memberships.tif")
+
+    def _inspect(self) -> None:
+        with open_raster(self.path) as file:
+            self.pages = [[str(self.path)]]  # for each slice, the pages that hold its bands
+            if file.subdatasets:
+                self.pages, notes = arrange_pages(self.path, self.options.pages)
+                self.notes += notes
+            self.grid = (len(self.pages), *file.shape) if len(self.pages) > 1 else file.shape
+            self._inspect_place(file)
+            self._inspect_bands(file)
+
+    def _inspect_place(self, file: Any) -> None:
+        self.crs = file.crs
+        if not file.transform.is_identity and len(self.grid) == 2:
+            self.affine = np.reshape(file.transform, (3, 3))
+        if file.crs or self.affine is not None or file.gcps[0] or file.rpcs:
+            self.low_end, self.is_byte_map = 0.3, file.dtypes[0] in ("uint8", "int8")
+
+    def _inspect_bands(self, file: Any) -> None:
+        self.palette: Array | None = None
+        n_pages, self._alpha = len(self.pages[0]), set[int]()
+        own = list(file.descriptions) if n_pages == 1 else [None] * (n_pages * file.count)
+        names = [name or f"band_{j + 1}" for j, name in enumerate(own)]
+        for b, kind in enumerate(file.colorinterp):
+            if kind.name != "alpha" or file.count == 1:
+                continue
+            if _is_transparency(file, b + 1):
+                self._alpha = {page * file.count + b for page in range(n_pages)}
+            else:
+                self.notes.append(
+                    f"{names[b]} is tagged as transparency but does not look like it, and is a "
+                    f"feature; --exclude {names[b]} leaves it out."
+                )
+        self.not_features = dict.fromkeys(self._alpha, "transparency")
+        self.named = all(name for j, name in enumerate(own) if j not in self._alpha)
+        if file.colorinterp[0].name == "palette" and len(names) == 1 and not self.is_mask:
+            self.palette = np.array(list(file.colormap(1).values()), np.float32)
+            self.palette[self.palette[:, 3] == 0] = np.nan
+            self.not_features[0] = "the indices of a palette"
+            names, self.is_byte_map, self.low_end = [*names, *_COLOURS], False, None
+        self.names = distinct(names)
+        steps = list(zip(file.scales, file.offsets, strict=True)) * n_pages
+        self.packed = {j: step for j, step in enumerate(steps) if step != (1, 0)}
+
+    def _pixels(self, part: slice, columns: Sequence[int]) -> Array:
+        if len(self.grid) == 3:
+            bands = np.concatenate([_bands(pages, None) for pages in self.pages[part]], axis=1)
+        else:
+            bands = _bands(self.pages[0], ((part.start, part.stop), (0, self.grid[1])))
+        values = bands.T
+        for j in self._alpha - {*columns}:
+            values[bands[j] == 0] = np.nan
+        if self.palette is not None:
+            colours = self.palette[np.nan_to_num(bands[0]).astype(int), :3]
+            colours[np.isnan(bands[0])] = np.nan
+            values = np.hstack([values, colours])
+        return self.unpack(np.ascontiguousarray(pick(values, columns)), columns)
+
+    def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
+        paths = [folder / name for name in self.results]
+        if len(self.grid) == 3:
+            write_pages(paths[0], label_slabs(pieces), self.grid, "int16")
+            slabs = membership_slabs(pieces, n_clusters)
+            write_pages(paths[1], slabs, (n_clusters, *self.grid), "float32")
+            return
+        # GDAL reports a full disk only on standard error, or not at all as it closes a file.
+        if shutil.disk_usage(folder).free < sum(piece.stat().st_size for piece in pieces):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        profile = self._profile()
+        with (
+            open_raster(paths[0], "w", count=1, dtype="int16", nodata=-1, **profile) as labels,
+            open_raster(
+                paths[1], "w", count=n_clusters, dtype="float32", nodata=np.nan, **profile
+            ) as memberships,
+        ):
+            memberships.descriptions = result_names(n_clusters)[2:]
+            for piece, part in pieces.items():
+                window = (part.start, part.stop), (0, self.grid[1])
+                labels.write(load_piece(piece, 0), 1, window=window)
+                bands = [load_piece(piece, 1 + k) for k in range(n_clusters)]
+                memberships.write(np.array(bands), window=window)
+        for path in paths:  # a quota does not show as free space
+            with reading(path), open_raster(path) as file:
+                for _, window in file.block_windows(1):
+                    file.read(window=window)
+
+    def _profile(self) -> dict[str, Any]:
+        with open_raster(self.path) as file:
+            points, points_crs = file.gcps
+            profile = {"height": file.height, "width": file.width, "rpcs": file.rpcs}
+            profile |= {"gcps": points} if points else {"transform": file.transform}
+            # rasterio writes control points only with a CRS, if an empty one.
+            crs = file.crs or points_crs or require("rasterio", "geotiff").CRS()
+        return profile | {"crs": crs, "compress": "deflate", "bigtiff": "if_safer"}
+
+
+def _is_transparency(file: Any, band: int) -> bool:
+    """GDAL tags any fourth byte band as alpha. A real one is mostly clear or opaque."""
+    sample = file.read(band, out_shape=tuple(min(side, _SAMPLE_SIDE) for side in file.shape))
+    seen = sample[sample > 0]
+    return bool(2 * np.count_nonzero(seen == seen.max(initial=0)) >= len(seen))
+
+
+def _bands(pages: Sequence[str], window: Any) -> Array:
+    """Bands x pixels, with NaN for nodata."""
+    bands = []
+    for page in pages:
+        with open_raster(page) as file:
+            values = as_floats(file.read(window=window))
+            for band, flags in enumerate(file.mask_flag_enums):
+                # GDAL takes alpha for a mask only in some layouts, and there without looking.
+                if not {flag.name for flag in flags} & {"all_valid", "alpha"}:
+                    values[band][file.read_masks(band + 1, window=window) == 0] = np.nan
+        bands.append(values.reshape(len(values), -1))
+    return bands[0] if len(bands) == 1 else np.concatenate(bands)

@@ -1,0 +1,1 @@
+"""Tables in text, workbooks and Parquet: a record to a row."""
