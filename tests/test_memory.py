@@ -25,7 +25,8 @@ BEYOND = """
 X = da.random.default_rng(0).random((2**23, 16), chunks=(2**16, 16))  # 1 GB
 with dask.config.set(num_workers=2):
     FuzzyCMeans(2, init=np.eye(2, 16), max_iter=1, tol=0).fit(X)
-print(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - used)
+# getrusage would give the peak of the parent process, if that is higher.
+print(1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) - used)
 """
 
 REFUSED = """
@@ -63,7 +64,7 @@ def test_dask_input_beyond_the_limit_is_not_kept():
 def test_a_model_beyond_the_limit_is_refused_in_one_line_before_a_row_is_read(limit):
     lines = limited(REFUSED, limit).splitlines()
     assert len(lines) == 5
-    assert all("free within this process's memory limit" in line for line in lines)
+    assert all("GB that this process has free" in line for line in lines)
 
 
 def test_a_task_keeps_to_its_workers_limit():

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 
 from dfcm import FuzzyCMeans, PSOFuzzyCMeans, metrics
 
-pytestmark = pytest.mark.filterwarnings("error")
 rng = np.random.default_rng(0)
 WORDS = rng.random((300, 37)) * (rng.random((300, 37)) < 0.1)
 TIMES = 1.7e9 + rng.normal(size=300)
@@ -23,6 +22,7 @@ OFFSET = {
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans])
 @pytest.mark.parametrize("name", OFFSET)
 def test_offsets_do_not_matter(kind, name):

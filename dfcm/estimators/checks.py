@@ -71,8 +71,9 @@ def room(what: str, n_values: int, n_distances: int = 0) -> None:
     """Refuse a model that could not fit in memory, with its working copies and its tables."""
     if not fits_in_memory(needed := 80 * n_values + 8 * n_distances):
         raise ValueError(
-            f"{what} would need about {needed / 1e9:,.1f} GB; {free_memory() / 1e9:,.1f} GB are "
-            "free within this process's memory limit. Use fewer features or clusters."
+            f"{what} would need about {needed / 1e9:,.1f} GB; the limit is the "
+            f"{free_memory() / 1e9:,.1f} GB that this process has free. "
+            "Use fewer features or clusters."
         )
 
 
