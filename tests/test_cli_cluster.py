@@ -6,13 +6,18 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from clusters import time_limit  # noqa: F401
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from rasters import save, scene
 
 from dfcm import FuzzyCMeans, io
 from dfcm.cli import main
@@ -34,6 +39,20 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("dfcm.report.render", lambda *args, **kwargs: "report")
     pd.DataFrame(X, columns=["x", "y"]).to_csv("t.csv")
+
+
+@pytest.mark.parametrize("name", ["s.tif", "p.png", "t.parquet"])
+def test_workers_read_what_threads_read(cluster, name):
+    bands = scene(dtype="int16") * (np.arange(30) > 4)
+    bands[:, 20, 20] = -9999
+    save("s.tif", bands.astype("int16"))
+    Image.fromarray((scene() // 12).astype(np.uint8).T).save("p.png")
+    pd.DataFrame({"e": X.tolist(), "step": 2.5 * np.arange(3000)}).to_parquet("t.parquet")
+    here = io.read(name, part_bytes=2000)
+    with Client(cluster):
+        there = io.read(name, part_bytes=2000)
+        assert_array_equal(there.to_array().compute(), here.to_numpy())
+    assert there.notes == here.notes
 
 
 def test_a_cluster_gives_the_results_of_threads(cluster):
@@ -80,6 +99,36 @@ def test_a_worker_killed_while_writing_loses_and_doubles_no_row(cluster, tmp_pat
         assert_array_equal(result["cluster"], model.labels_)
     else:
         assert_array_equal(zarr.load("out/labels.zarr"), model.labels_)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.zarr"])
+def test_workers_under_another_uid_write_where_they_may(cluster, capsys, monkeypatch, name):
+    def load_libraries(path):
+        """The other user may not be able to read them."""
+        with dask.config.set(scheduler="threads"), TemporaryDirectory() as out:
+            data = io.read(path)
+            io.write_memberships(data, FuzzyCMeans(3).fit(data.to_array()), out)
+
+    with TemporaryDirectory() as shared, Client(cluster, set_as_default=False) as client:
+        os.chmod(shared, 0o755)
+        monkeypatch.chdir(shared)
+        pd.DataFrame(X, columns=["x", "y"]).to_csv("t.csv.gz")
+        zarr.create_array("t.zarr", data=X, chunks=(500, 2))
+        fit = ["fit", name, "-c3", "--scheduler", cluster.scheduler_address, "-o"]
+        client.wait_for_workers(2)
+        client.run(load_libraries, Path(name).absolute())
+        assert main([*fit, "own"]) == 0
+        client.run(os.seteuid, 65534)
+        try:
+            assert main([*fit, "closed"]) == 1
+            assert "run as another user" in capsys.readouterr().err
+            os.mkdir("open")
+            os.chmod("open", 0o777)
+            assert main([*fit, "open"]) == 0
+        finally:
+            client.run(os.seteuid, 0)
+        assert Path("open/centers.csv").read_text() == Path("own/centers.csv").read_text()
 
 
 def test_a_killed_run_resumes_from_its_checkpoint(capsys):

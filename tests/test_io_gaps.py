@@ -74,7 +74,7 @@ def test_a_named_code_in_other_spellings(tmp_path):
         ([-9999, -999, 99999], -5, 5),
         ([-32768, -32767], -100, 9000),
         ([65535], 0, 10_000),
-        ([9.969209968386869e36], 250, 310),
+        ([9.969209968386869e36, -1.70141e38], 250, 310),
         ([float(FLOAT32.min), np.finfo(float).max, 1e20], 0, 1),
     ],
 )
@@ -92,7 +92,14 @@ def test_a_fill_code_far_outside_its_column_is_a_gap(table, suffix, codes, low, 
 
 @pytest.mark.parametrize(
     ("code", "low", "high"),
-    [(-9999, -9900, 9000), (-999, -5000, 50), (999, 5, 300), (9999, 10, 4000), (65535, 0, 60_000)],
+    [
+        (-9999, -9900, 9000),
+        (-999, -5000, 50),
+        (999, 5, 300),
+        (9999, 10, 4000),
+        (65535, 0, 60_000),
+        (1e30, 1e26, 1e28),
+    ],
 )
 def test_the_same_number_among_its_like_is_a_value(table, code, low, high):
     data = table([*rng.uniform(low, high, 100), *[code] * 10])

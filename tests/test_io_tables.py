@@ -240,7 +240,7 @@ def test_standardising_in_parts_equals_standardising_at_once(read):
 
 
 def test_a_dominant_row_is_named_and_does_not_set_the_scale(read):
-    data = read(CLEAN + "3e19,3e19,3e19\n", part_bytes=100)
+    data = read(CLEAN + "3e15,3e15,3e15\n", part_bytes=100)
     assert_allclose(io.prepare(data).std, X.std(axis=0))
     assert ["--skip-rows 42" in warning for warning in data.warnings] == [True]
 

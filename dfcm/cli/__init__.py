@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # The numerical libraries load only now, so that --help and usage errors are instant.
         with _as_a_command():
+            _spare_address_space()
             getattr(import_module("dfcm.cli.commands"), args.command)(args)
     except KeyboardInterrupt:
         say("dfcm: interrupted", file=sys.stderr)
@@ -45,6 +47,14 @@ def _as_a_command() -> Iterator[None]:
         signal.signal(signal.SIGTERM, on_sigterm)
         logger.setLevel(level)
         logger.removeHandler(handler)
+
+
+def _spare_address_space() -> None:
+    """Arrow's fastest allocator reserves a gigabyte of addresses, which `ulimit -v` counts."""
+    from dfcm.engine.memory import address_space_limit
+
+    if address_space_limit():
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _describe(error: Exception) -> str:

@@ -121,7 +121,10 @@ def _missing(paths: list[Path]) -> list[Path]:
 
 
 def _unseen(who: str, path: object) -> OSError:
-    return OSError(f"{who} cannot see {path}; it must be on a file system that all workers share")
+    return OSError(
+        f"{who} cannot see {path}; it must be on a file system that all workers share, "
+        "and readable by their user"
+    )
 
 
 async def _beside_the_loop(function: Callable[[], T]) -> T:

@@ -22,15 +22,20 @@ def memory_limit() -> int:
     return limit
 
 
+def address_space_limit() -> int | None:
+    """`ulimit -v`, by which Grid Engine limits its jobs."""
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return None
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
+    return None if limit == psutil.RLIM_INFINITY else int(limit)
+
+
 def free_memory() -> int:
     """What is left of the limit, as far as the host has it free."""
-    process = psutil.Process()
-    used = process.memory_info()
+    used = psutil.Process().memory_info()
     # Pages of mapped files count as resident, but are given back when memory is short.
     own = used.rss - getattr(used, "shared", 0)
     free = min(psutil.virtual_memory().available, memory_limit() - own)
-    if hasattr(psutil, "RLIMIT_AS"):  # `ulimit -v`, by which Grid Engine limits its jobs
-        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
-        if address_space != psutil.RLIM_INFINITY:
-            free = min(free, address_space - used.vms)
+    if address_space := address_space_limit():
+        free = min(free, address_space - used.vms)
     return max(0, int(free))

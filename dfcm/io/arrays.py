@@ -62,7 +62,8 @@ class Matrix(Source[slice]):
         return f"row {part.start + row} (counting from 0)"
 
     def _layouts(self, n_clusters: int) -> list[tuple[str, tuple[int, ...], Any]]:
-        tails, dtypes = [(n_clusters,), (), ()], [self.dtype, np.int32, self.dtype]
+        shares = self.dtype if self.to_zarr else np.float64
+        tails, dtypes = [(n_clusters,), (), ()], [shares, np.int32, shares]
         return list(zip(self.results, tails, dtypes, strict=True))
 
     def begin(self, folder: Path, n_clusters: int) -> None:
@@ -84,8 +85,11 @@ class Matrix(Source[slice]):
     def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
         if self.to_zarr:
             return
-        for k, name in enumerate(self.results):
-            np.save(folder / name, np.concatenate([load_piece(piece, k) for piece in pieces]))
+        for k, (name, tail, dtype) in enumerate(self._layouts(n_clusters)):
+            header = {"descr": np.dtype(dtype).str, "fortran_order": False}
+            with (folder / name).open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, header | {"shape": (self.n_rows, *tail)})
+                file.writelines(load_piece(piece, k).astype(dtype).tobytes() for piece in pieces)
 
 
 def _open(file: File) -> tuple[Any, int]:

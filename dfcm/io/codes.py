@@ -71,11 +71,8 @@ def _codes(text: str) -> list[Code]:
     return named_codes(text.split(), ".")
 
 
-# Beyond any measurement: the limits of the wide types, and the codes of NetCDF, GRIB and others.
-_HUGE = _codes(
-    "9.22e18 -9.22e18 1.845e19 1e20 -1e20 1e30 -1e30 -1e34 1e35 1e36 9.97e36 -9.97e36 "
-    "3.4e38 -3.4e38 1.79769e308 -1.79769e308"
-)
+# From here on lie the limits of the wide types, and the many codes of NetCDF, GRIB and Surfer.
+_HUGE = 1e18
 _NEGATIVE = [
     *_codes("-99 -99.9 -99.99 -999 -999.25 -999.9 -999.99 -9999 -9999.9 -9999.99 -99999 -999999"),
     *_codes("-9999999"),
@@ -93,12 +90,16 @@ def fill_codes_at_ends(
 ) -> set[tuple[int, Code]]:
     """Each column whose least or greatest value is a conventional fill code, with that code."""
     ends = np.where(np.isinf(ends), np.nan, ends)
-    codes = [*_HUGE, *_NEGATIVE, *_UPPER_LIMITS, *_NINES, *_BYTE_LIMITS * source.is_byte_map]
-    return {
+    codes = [*_NEGATIVE, *_UPPER_LIMITS, *_NINES, *_BYTE_LIMITS * source.is_byte_map]
+    found = {
         (columns[int(k)], code)
         for code in codes
         for k in np.flatnonzero(code.find(source, columns, ends)[int(code.low > 0)])
     }
+    for end, k in np.argwhere([ends[0] < -_HUGE, ends[1] > _HUGE]).tolist():
+        value = float(ends[end, k])
+        found.add((columns[k], Code(f"{value:.6g}", value, value)))
+    return found
 
 
 def is_far(code: Code, value: float, low: float, high: float, deviation: float) -> bool:
@@ -107,8 +108,8 @@ def is_far(code: Code, value: float, low: float, high: float, deviation: float) 
     They run from `low` to `high`, which are NaN if there are none. A price of 999 is much likelier
     than a reading of -999, so a positive code must lie farther out.
     """
-    if code in _HUGE:
-        return not max(abs(low), abs(high)) > abs(value) / 1000
+    if abs(value) > _HUGE:
+        return not max(abs(low), abs(high)) > abs(value) / 1e6
     if code.low < 0:
         return not (low < 0 and low - value <= deviation)
     spans = 10 if code in _NINES else 2
@@ -121,4 +122,4 @@ def blank_in_columns(
     """Set to NaN each code in its own columns."""
     for code in {code for _, code in fills}:
         within = np.isin(columns, [j for j, own in fills if own == code])
-        values[code.find(source, columns, values) & within] = np.nan
+        np.copyto(values, np.nan, where=code.find(source, columns, values) & within)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -49,5 +50,5 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in (errno.EFBIG, errno.ENOSPC, errno.EDQUOT) and not error.filename:
-            error.filename = str(path)
+            error.filename, error.strerror = str(path), os.strerror(error.errno)
         raise

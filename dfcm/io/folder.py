@@ -105,6 +105,10 @@ def output_folder(
                     shutil.copymode(folder.path, own)
             try:
                 yield folder
+            except OSError as error:  # the drafts are about to go, so name the result instead
+                if error.filename and Path(error.filename).parent == folder.drafts:
+                    error.filename = str(folder.path / Path(error.filename).name)
+                raise
             finally:
                 shutil.rmtree(folder.drafts, ignore_errors=True)
     finally:

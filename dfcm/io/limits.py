@@ -6,7 +6,7 @@ from dfcm.engine.executor import current_executor
 from dfcm.engine.memory import fits_in_memory
 
 LINE_BYTES = 32 << 20
-COLUMNS = 1_000_000
+TEXT_COLUMNS, COLUMNS = 1_000_000, 10_000_000
 PHOTOGRAPH_PIXELS = 300_000_000
 EMPTY_SHEET_CELLS = 10_000_000
 ROWS, VALUES = 10**11, 10**13
@@ -17,8 +17,8 @@ def check(what: str, count: int, limit: int, advice: str) -> None:
         raise ValueError(f"it has {count:,} {what}, and the limit is {limit:,}; {advice}")
 
 
-def check_shape(n_rows: int, n_columns: int) -> None:
-    check("columns", n_columns, COLUMNS, "each row must be one thing to cluster")
+def check_shape(n_rows: int, n_columns: int, most_columns: int = COLUMNS) -> None:
+    check("columns", n_columns, most_columns, "each row must be one thing to cluster")
     check("rows or pixels", n_rows, ROWS, "cluster a part of it")
     check("values", n_rows * n_columns, VALUES, "cluster a part of it")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,5 +27,6 @@ def open_raster(
         cause: BaseException = error
         while cause.__cause__:  # rasterio's own message only refers to it
             cause = cause.__cause__
-        what = "it is cut short or damaged" if mode == "r" else "the results cannot be written"
-        raise OSError(f"{what} ({cause})") from error
+        if mode == "w":
+            raise OSError(errno.EIO, f"GDAL cannot write ({cause})", str(path)) from error
+        raise ValueError(f"it is cut short or damaged ({cause})") from error

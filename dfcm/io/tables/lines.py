@@ -19,7 +19,8 @@ from dfcm.io.files import File
 from dfcm.io.tables.layout import Layout
 
 _HEAD_LINES, _HEAD_BYTES = 500, 1 << 18
-_LEAST_HEAD_LINES = 20  # of a table so wide that they take more bytes
+_WIDE_LINES, _WIDE_BYTES, _FEWEST_LINES = 20, 1 << 22, 4
+_COLUMN_BYTES = 4000  # of memory, for each column of the parts that are under way
 _LINES_IN_A_CELL = 10_000
 _SIGNATURES = {
     rb"(\s*#.*\n)*\s*~V": "a LAS well log, which lasio can save as CSV",
@@ -92,13 +93,18 @@ def _whole_lines(stream: IO[AnyStr], size: int) -> AnyStr:
 def first_lines(plain: Path) -> list[bytes]:
     with plain.open("rb") as stream:
         head = _whole_lines(stream, _HEAD_BYTES)
-        while count(head, b"\n") < _LEAST_HEAD_LINES and len(head) < limits.LINE_BYTES:
+        # Of a wide table, enough lines to tell the header from the rows.
+        while count(head, b"\n") < (_WIDE_LINES if len(head) < _WIDE_BYTES else _FEWEST_LINES):
             if not (line := _whole_lines(stream, 0)):
                 break
             head += line
     lines = head.splitlines(keepends=True)[:_HEAD_LINES]
-    for line in (line for line in lines if len(line) > limits.COLUMNS):
-        limits.check_shape(1, max(*map(line.count, b",;\t|"), len(line.split()) - 1) + 1)
+    for line in (line for line in lines if len(line) > limits.TEXT_COLUMNS):
+        marks = max(*map(line.count, b",;\t|"), len(re.findall(b" +", line)))
+        limits.check_shape(1, marks + 1, limits.TEXT_COLUMNS)
+        limits.check_room(
+            f"a table of {marks + 1:,} columns", _COLUMN_BYTES * marks, "save it as .npy"
+        )
     return lines
 
 

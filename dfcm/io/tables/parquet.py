@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from dfcm.arrays import Array
 from dfcm.engine.executor import current_executor
+from dfcm.engine.memory import fits_in_memory
 from dfcm.io import limits
 from dfcm.io.errors import reading
 from dfcm.io.files import File
@@ -24,6 +25,7 @@ from dfcm.io.tables.schema import is_number, is_vector, joint_schema, range_inde
 
 # A larger row group is divided, although each piece then decodes the rows above it too.
 _GROUP_BYTES = 16 * ReadOptions.part_bytes
+_COPIES = 16  # of a part that reading has under way
 _BATCH_VALUES = 1 << 22
 
 
@@ -88,7 +90,10 @@ class ParquetTable(Source[RowGroups]):
             last = max(nbytes, 8 * count * len(self.names))
             size += last
             if size + last > self.options.part_bytes or stop == len(footer.groups):
-                step = -((first_row - rows) // (size // _GROUP_BYTES + 1)) or 1
+                most = _GROUP_BYTES
+                while not fits_in_memory(_COPIES * min(size, most)):
+                    most //= 2
+                step = -((first_row - rows) // (size // most + 1)) or 1
                 for row in range(first_row, rows, step):
                     piece = range(row, min(row + step, rows))
                     yield RowGroups(file, range(start, stop), first_row, piece)

@@ -30,6 +30,7 @@ from dfcm.io.tables.spreadsheet import csv_line, csv_rows
 from dfcm.io.tables.workbook import copy_sheet
 
 _BATCH_CELLS = 1 << 21
+_WIDE = 5000  # columns; Arrow's parser takes over 10 kB for each
 
 
 class TextTable(Source[Lines]):
@@ -144,7 +145,7 @@ class TextTable(Source[Lines]):
     def _cells(self, part: Lines) -> tuple[list[pa.Array], int]:
         """The columns of the rows that are not empty, and the number of empty rows."""
         text = self._bytes(part)
-        columns = _parse_regular(text, part.layout)
+        columns = _parse_regular(text, part.layout) if len(self.header) < _WIDE else None
         if columns is None:
             rows = [cells for _, cells in self._rows(part, text)]
             by_column = zip(*rows, strict=True) if rows else [()] * len(self.header)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -15,6 +16,8 @@ from dfcm.io.errors import require
 from dfcm.io.files import File
 from dfcm.io.source import ReadOptions
 
+_CELL_BYTES = 64
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
 
 
@@ -27,12 +30,17 @@ def copy_sheet(file: File, copy: Path, options: ReadOptions) -> Sheet:
     calamine = require("python_calamine", "excel")
     with file.unpacked() as stream:
         content = io.BytesIO(stream.read())
+    archive = ZipFile(content) if is_zipfile(content) else None
+    if archive and "content.xml" in archive.namelist():  # calamine loads all its sheets at once
+        for extent in _ods_extents(archive):
+            _check(*extent)
+    content.seek(0)
     book = calamine.CalamineWorkbook.from_filelike(content)
     name, sheets = options.sheet or book.sheet_names[0], ", ".join(book.sheet_names)
     if name not in book.sheet_names:
         raise ValueError(f"it has no sheet {name!r}, only {sheets}")
-    if is_zipfile(content) and "xl/workbook.xml" in (archive := ZipFile(content)).namelist():
-        _check_extent(archive, name)
+    if archive and "xl/workbook.xml" in archive.namelist():
+        _check(*_xlsx_extent(archive, name))
     sheet, fractions = book.get_sheet_by_name(name, load_merged_cells=False), set()
 
     def text(column: int, cell: Any) -> Any:
@@ -52,8 +60,18 @@ def copy_sheet(file: File, copy: Path, options: ReadOptions) -> Sheet:
     return Sheet([note] * (len(book.sheet_names) > 1), fractions)
 
 
-def _check_extent(archive: ZipFile, name: str) -> None:
+def _check(height: int, width: int, filled: int) -> None:
     """calamine allocates the whole rectangle around a sheet's cells, and cannot say its size."""
+    what = f"empty cells in a sheet that reaches row {height:,} and column {width:,}"
+    most = max(limits.EMPTY_SHEET_CELLS, 10 * filled)
+    limits.check(
+        what, height * width - filled, most, "delete the cells that lie far from the table"
+    )
+    limits.check_room("its sheet", _CELL_BYTES * height * width, "save it as CSV")
+
+
+def _xlsx_extent(archive: ZipFile, name: str) -> tuple[int, int, int]:
+    """A sheet's last row and column, and how many of its cells are filled."""
     sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
     keys = next(sheet.attrib for sheet in sheets if sheet.get("name") == name)
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
@@ -70,9 +88,20 @@ def _check_extent(archive: ZipFile, name: str) -> None:
                 columns |= {column for column, _ in cells}
     letters = max(columns, key=lambda letters: (len(letters), letters))
     width = sum(26**k * (letter - ord("A") + 1) for k, letter in enumerate(letters[::-1]))
-    advice = "delete the cells that lie far from the table"
-    what = f"empty cells in A1:{letters.decode()}{last_row}"
-    limits.check(
-        what, width * last_row - filled, max(limits.EMPTY_SHEET_CELLS, 10 * filled), advice
-    )
-    limits.check_room("its sheet", 64 * width * last_row, "save it as CSV")
+    return last_row, width, filled
+
+
+def _ods_extents(archive: ZipFile) -> Iterator[tuple[int, int, int]]:
+    """The same for each sheet of an OpenDocument file, where a cell or row may stand for many."""
+    row = height = width = filled = 0
+    for _, element in ElementTree.iterparse(archive.open("content.xml")):
+        if element.tag == f"{_ODS}table-row":
+            row, column = row + (repeats := int(element.get(f"{_ODS}number-rows-repeated", 1))), 0
+            for cell in element:
+                column += (count := int(cell.get(f"{_ODS}number-columns-repeated", 1)))
+                if any(key.endswith("}value-type") for key in cell.attrib):
+                    height, width, filled = row, max(width, column), filled + count * repeats
+            element.clear()
+        elif element.tag == f"{_ODS}table":
+            yield height, width, filled
+            row = height = width = filled = 0
