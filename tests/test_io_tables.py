@@ -153,7 +153,7 @@ RISING = np.sort(np.random.default_rng(0).integers(1, 340, (60, 6)))
 RISING[::3] = RISING[::3, ::-1]
 
 
-@pytest.mark.parametrize("corner", ["gene", "Probe ID", "minutes", "", "Country"])
+@pytest.mark.parametrize("corner", ["gene", "Probe ID", "minutes", "", "Country", "g99"])
 @pytest.mark.parametrize("labels", ["g{}", "ENSG{:05}", "Gene{}b"])
 def test_times_above_profiles_like_them_are_never_a_row(read, corner, labels):
     times = ["0", "10", "30", "60", "120", "240"]

@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from math import isnan
 from statistics import median_low
-from typing import NamedTuple
 
 from dfcm.io.source import ReadOptions
 from dfcm.io.tables.cells import ANY_NUMBER, gaps
+from dfcm.io.tables.header import holds_times, numbers_are_names, rises
+from dfcm.io.tables.records import WHITESPACE, Row, records
 from dfcm.io.tables.spreadsheet import unescape
 
-WHITESPACE = " "
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "whitespace": WHITESPACE}
-_NAME_OF_LABELS = re.compile(
-    r"(gene|protein|probe|transcript|sample|subject|patient|country|cluster|label|row|symbol|"
-    r"name|id)s?([ ._]?(id|name|symbol|ref)s?)?",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -35,33 +25,6 @@ class Layout:
     titles: tuple[int, ...]  # lines above the table
     codes: tuple[int, ...]  # columns such as 0042
     times: int | None = None  # the line below the names in which Mfuzz keeps the time points
-
-
-class _Row(NamedTuple):
-    line: int
-    end: int
-    cells: list[str]
-    kinds: str  # for each cell: n for a number, w for a word, - for a gap, a space if empty
-
-    @property
-    def filled(self) -> int:
-        return len(self.kinds.rstrip())
-
-
-def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[tuple[int, int, list[str]]]:
-    """Yield each record's first line, last line and cells."""
-    csv.field_size_limit(2**31 - 1)
-    lines = io.StringIO(text, newline="").readlines()
-    if delimiter == WHITESPACE:
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    mark = re.escape(delimiter)
-    spaced_quote = re.search(rf'(?m)(^|{mark}) +"[^"{mark}\r\n]', text)
-    padded = delimiter == WHITESPACE or spaced_quote is not None
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded)
-    start = 0
-    for cells in reader:
-        yield first_line + start, first_line + reader.line_num - 1, cells
-        start = reader.line_num
 
 
 def find_layout(head: str, options: ReadOptions) -> Layout | None:
@@ -77,7 +40,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout | None:
         # Names with spaces in them make a whitespace header too wide, but so does a title.
         above = [row for row in above if row.filled <= body.width or delimiter != WHITESPACE]
         header = max(filter(body.could_be_header, above), key=body.merit, default=None)
-        if header is None and (options.header or _numbers_are_names(first, body)):
+        if header is None and (options.header or body.is_named_by(first)):
             header = first
 
     titles = tuple(row.line for row in rows if row.line < (header or first).line)
@@ -90,7 +53,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout | None:
     needed = max(body.filled, header.filled)
     names = [*names, *[""] * body.width][: max(body.width, needed)]
     below = next((row for row in rows if row.line > header.end), header)
-    times = below.line if options.header is None and _holds_times(below, body) else None
+    times = below.line if options.header is None and holds_times(below, body.numeric) else None
     first_line = (below if times else header).end + 1
     return Layout(delimiter, tuple(names), needed, first_line, titles, body.codes(), times)
 
@@ -98,7 +61,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout | None:
 class _Body:
     """The rows that are surely data, against which the others are judged."""
 
-    def __init__(self, rows: list[_Row]) -> None:
+    def __init__(self, rows: list[Row]) -> None:
         self.rows = rows
         self.width, self.filled = len(rows[0].cells), max(row.filled for row in rows)
         columns = zip(*(row.kinds for row in rows), strict=True)
@@ -107,24 +70,31 @@ class _Body:
         full = (r for r in rows if r.kinds.count("n") >= usual and not self.could_be_header(r))
         self.first_full_line = next(full, rows[-1]).line
 
-    def fits(self, row: _Row) -> bool:
+    def fits(self, row: Row) -> bool:
         return row.filled <= self.width and len(row.cells) >= self.filled
 
-    def lacks_one(self, row: _Row) -> bool:
+    def lacks_one(self, row: Row) -> bool:
         """R writes no name above its row names."""
         return len(row.cells) == self.filled - 1
 
-    def is_data(self, row: _Row) -> bool:
+    def is_data(self, row: Row) -> bool:
         mostly_numbers = row.kinds.count("n") >= row.kinds.count("w")
         return mostly_numbers or (self.fits(row) and "n" in self._over_numbers(row, row.kinds))
 
-    def could_be_header(self, row: _Row) -> bool:
+    def could_be_header(self, row: Row) -> bool:
         if len(row.cells) < self.filled - 1:
             return False
         kinds = self._over_numbers(row, row.kinds)
         return 2 * kinds.count("w") > len(kinds) or not self.numeric
 
-    def merit(self, row: _Row) -> tuple[bool, bool, int]:
+    def is_named_by(self, first: Row) -> bool:
+        """Whether a first row of numbers is the header."""
+        rest = [row for row in self.rows if row.line > first.line]
+        if rest and self.lacks_one(first):
+            return 0 not in self.numeric or rises(first.cells)
+        return len(first.cells) == self.width and numbers_are_names(first, rest, self.numeric)
+
+    def merit(self, row: Row) -> tuple[bool, bool, int]:
         """Titles, group names and units are sparser or more repetitive than column names."""
         names = {cell.strip() for cell in self._over_numbers(row, row.cells)} - {""}
         return len(row.kinds.replace(" ", "")) >= self.filled - 1, self.fits(row), len(names)
@@ -138,12 +108,12 @@ class _Body:
 
         return tuple(filter(is_code, self.numeric))
 
-    def _over_numbers(self, row: _Row, items: Sequence[str]) -> list[str]:
+    def _over_numbers(self, row: Row, items: Sequence[str]) -> list[str]:
         shift = self.lacks_one(row)
         return [items[j - shift] for j in self.numeric if shift <= j < len(items) + shift]
 
 
-def _split(head: str, options: ReadOptions) -> tuple[str, list[_Row]]:
+def _split(head: str, options: ReadOptions) -> tuple[str, list[Row]]:
     """Choose the delimiter that gives the most rows of one width with numbers in them."""
     missing = gaps(options.na)
 
@@ -152,8 +122,8 @@ def _split(head: str, options: ReadOptions) -> tuple[str, list[_Row]]:
             return " "
         return "-" if cell.lower() in missing else "n" if ANY_NUMBER.match(cell) else "w"
 
-    def split(delimiter: str) -> list[_Row]:
-        rows = (_Row(*r, "".join(map(kind, r[2]))) for r in records(head, delimiter))
+    def split(delimiter: str) -> list[Row]:
+        rows = (Row(*r, "".join(map(kind, r[2]))) for r in records(head, delimiter))
         return [row for row in rows if row.filled]
 
     if options.delimiter is not None:
@@ -173,7 +143,7 @@ def _split(head: str, options: ReadOptions) -> tuple[str, list[_Row]]:
     return delimiter, splits[delimiter]
 
 
-def _commonest(rows: list[_Row]) -> list[_Row]:
+def _commonest(rows: list[Row]) -> list[Row]:
     """The rows with numbers that have the commonest width; of equals, the greatest."""
     rows = [row for row in rows if "n" in row.kinds]
     widths = Counter(len(row.cells) for row in rows)
@@ -181,7 +151,7 @@ def _commonest(rows: list[_Row]) -> list[_Row]:
     return [row for row in rows if len(row.cells) == width]
 
 
-def _check_row_names(header: _Row, body: list[_Row], delimiter: str) -> None:
+def _check_row_names(header: Row, body: list[Row], delimiter: str) -> None:
     labels = [row.cells[0] for row in body]
     bare = delimiter == "," and len(body[0].cells) == 2 and body[0].kinds[0] == "n"
     measured = any(row.kinds[0] == "n" and not row.cells[0].strip().isdigit() for row in body)
@@ -190,84 +160,3 @@ def _check_row_names(header: _Row, body: list[_Row], delimiter: str) -> None:
             f"line {header.line} has one field fewer than the rows; if it is a title use "
             "--no-header, and for one column with decimal commas --delimiter ';'"
         )
-
-
-def _holds_times(row: _Row, body: _Body) -> bool:
-    numbers = [_value(cell) for cell in row.cells[1 : row.filled]]
-    return row.cells[0].strip() == "TIME" and 0 not in body.numeric and _rises(numbers)
-
-
-def _rises(numbers: Sequence[float]) -> bool:
-    return len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
-
-
-def _numbers_are_names(first: _Row, body: _Body) -> bool:
-    """Whether a first row of numbers names its columns, as years and time points do.
-
-    Two signs settle it. One leaves it to the user, since a wrong guess loses or invents a row.
-    """
-    rest = [row for row in body.rows if row.line > first.line]
-    if rest and body.lacks_one(first):
-        return 0 not in body.numeric or _rises([_value(cell) for cell in first.cells])
-    if len(first.cells) != body.width or not rest:
-        return False
-    columns = [j for j in body.numeric if first.kinds[j] == "n"]
-    labels = [j for j, kind in enumerate(first.kinds) if kind in "w " and j not in columns]
-
-    def values(row: _Row) -> list[float]:
-        return [_value(row.cells[j]) for j in columns]
-
-    direction = -1 if values(first)[-1:] < values(first)[:1] else 1  # wavenumbers run downward
-
-    def is_series(row: _Row) -> bool:
-        """Even steps, or more rises than chance gives. Few whole numbers rise as times do."""
-        numbers = values(row)[::direction]
-        steps = [b - a for a, b in pairwise(numbers)]
-        even = len(set(steps)) == 1 and (len(steps) > 1 or numbers == [0, 1])
-        enough = 4 if all(x.is_integer() for x in numbers) else 6
-        return _rises(numbers) and (even or len(steps) >= enough)
-
-    def is_unlike_its_column(j: int) -> bool:
-        """The word gene above g1, g2, ... or above TP53, ACTB, ..."""
-        return len(rest) >= 10 and _form(first.cells[j]) not in {_form(r.cells[j]) for r in rest}
-
-    def is_foreign(j: int) -> bool:
-        """A whole number above fractions, or one far outside its column."""
-        known = [_value(row.cells[j]) for row in rest if row.kinds[j] == "n"]
-        if len(known) < 10 or any(map(isnan, known)):
-            return False
-        low, high = min(known), max(known)
-        fractions = sum(x.is_integer() for x in known) < len(known) / 10
-        inside = 2 * low - high <= _value(first.cells[j]) <= 2 * high - low
-        return not inside or (fractions and first.cells[j].strip().isdigit())
-
-    def is_name_of_labels(j: int) -> bool:
-        cell = first.cells[j].strip()
-        return bool(_NAME_OF_LABELS.fullmatch(cell)) and all(r.cells[j] != cell for r in rest)
-
-    varies = len(set(values(first))) > 1
-    in_order = varies and values(first)[::direction] == sorted(values(first))
-    signs = [
-        any(first.kinds[j] == "w" for j in body.numeric),
-        varies and all(map(is_foreign, columns)),
-        varies and is_series(first) and sum(map(is_series, rest)) <= len(rest) / 20 - 0.5,
-        any(is_name_of_labels(j) for j in labels),
-        len(columns) > 2 and in_order and any(map(is_unlike_its_column, labels)),
-    ]
-    if sum(signs) + (any(signs) and first.kinds[0] == " ") == 1:
-        raise ValueError(
-            f"line {first.line} may be column names or a row of data; "
-            "say which with --header or --no-header"
-        )
-    return any(signs)
-
-
-def _form(cell: str) -> tuple[bool, ...]:
-    return bool(cell.strip()), any(map(str.isdigit, cell)), cell.isupper(), cell.islower()
-
-
-def _value(cell: str) -> float:
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return float("nan")

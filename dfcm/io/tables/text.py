@@ -24,8 +24,9 @@ from dfcm.io.errors import reading
 from dfcm.io.files import WORKBOOKS, File
 from dfcm.io.source import Block, ReadOptions, Source, beside, distinct, result_names
 from dfcm.io.tables.cells import Evidence, choose_decimals, decimal_evidence, to_numbers
-from dfcm.io.tables.layout import WHITESPACE, Layout, find_layout, records
+from dfcm.io.tables.layout import Layout, find_layout
 from dfcm.io.tables.lines import Lines, count, cut, first_lines, plain_text
+from dfcm.io.tables.records import WHITESPACE, records
 from dfcm.io.tables.spreadsheet import csv_line, csv_rows
 from dfcm.io.tables.workbook import copy_sheet
 
