@@ -93,6 +93,6 @@ def test_imports_point_down():
     layers = ["kernels", "engine", "models", "fit", "selection", "start", "estimators"]
     layers += ["io", "plot", "report", "cli"]
     for k, layer in enumerate(layers):
-        for path in Path(dfcm.__file__).parent.glob(f"{layer}/*.py"):
+        for path in Path(dfcm.__file__).parent.glob(f"{layer}/**/*.py"):
             for above in layers[k + 1 :]:
                 assert f"from dfcm.{above}" not in path.read_text(), path

@@ -13,7 +13,7 @@ from dfcm.deploy import CLUSTERS
 from dfcm.preprocessing import SCALES
 
 METHODS = {"fcm": "FuzzyCMeans", "pso": "PSOFuzzyCMeans", "km-fcm": "KMFCM"}
-_DATA = "a table (or a folder or quoted glob of tables), an array or an image"
+_DATA = "a table (or a folder, quoted glob or URL of tables), an array or an image"
 
 
 def _number_or(kind: Callable[[str], float], **words: object) -> Callable[[str], object]:

@@ -33,7 +33,7 @@ def read(
     verbose: bool = False,
     **options: Any,
 ) -> Dataset:
-    """Read a file, folder or glob, on the active Dask client or else on threads.
+    """Read a file, folder, glob or URL, on the active Dask client or else on threads.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ def read(
     model : fitted estimator, optional
         Read the features that it was fitted on, matched by name.
     scratch : path, optional
-        Where compressed text and workbooks are unpacked. Workers must see it.
+        Where compressed text, workbooks and large photographs are unpacked. Workers must see it.
     verbose : bool
         Show progress bars on standard error.
     **options
