@@ -18,10 +18,8 @@ from dfcm.io.source import (
     ReadOptions,
     Source,
     as_floats,
-    load_piece,
     numbered,
     pick,
-    save_piece,
 )
 
 _RESULTS = ("memberships", "labels", "top_membership")
@@ -76,7 +74,7 @@ class Matrix(Source[slice]):
     def write(self, part: slice, labels: Array, memberships: Array, piece: Path) -> None:
         results = memberships, labels, memberships.max(axis=1)
         if not self.to_zarr:
-            save_piece(piece, *results)
+            piece.write_bytes(np.column_stack(results).tobytes())
             return
         for name, values in zip(self.results, results, strict=True):
             require("zarr", "zarr").open_array(piece.with_name(name), mode="r+")[part] = values
@@ -85,11 +83,14 @@ class Matrix(Source[slice]):
     def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
         if self.to_zarr:
             return
-        for k, (name, tail, dtype) in enumerate(self._layouts(n_clusters)):
+        columns = slice(n_clusters), -2, -1
+        for own, (name, tail, dtype) in zip(columns, self._layouts(n_clusters), strict=True):
             header = {"descr": np.dtype(dtype).str, "fortran_order": False}
             with (folder / name).open("wb") as file:
                 np.lib.format.write_array_header_1_0(file, header | {"shape": (self.n_rows, *tail)})
-                file.writelines(load_piece(piece, k).astype(dtype).tobytes() for piece in pieces)
+                for piece in pieces:
+                    rows = np.fromfile(piece).reshape(-1, n_clusters + 2)
+                    file.write(rows[:, own].astype(dtype).tobytes())
 
 
 def _open(file: File) -> tuple[Any, int]:

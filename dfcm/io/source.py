@@ -171,14 +171,3 @@ def as_floats(values: Array) -> Array:
 def pick(values: Array, columns: Sequence[int]) -> Array:
     """These columns, with no copy when they are all of them."""
     return values if list(columns) == list(range(values.shape[1])) else values.take(columns, 1)
-
-
-def save_piece(piece: Path, *arrays: Array) -> None:
-    with piece.open("wb") as file:
-        np.savez(file, *arrays)
-
-
-def load_piece(piece: Path, position: int) -> Array:
-    """One of the arrays that `save_piece` was given."""
-    with np.load(piece) as arrays:
-        return np.asarray(arrays[f"arr_{position}"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.io.errors import require
-from dfcm.io.images.raster import Raster, label_slabs, membership_slabs
+from dfcm.io.images.raster import Raster
 from dfcm.io.source import as_floats, numbered, pick
 
 
@@ -40,8 +40,8 @@ class Nifti(Raster):
     def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
         original, shape = self._open(), self.grid[::-1]
         volumes = (
-            (label_slabs(pieces), shape, "int16"),
-            (membership_slabs(pieces, n_clusters), (*(*shape, 1)[:3], n_clusters), "float32"),
+            (self.label_slabs(pieces), shape, "int16"),
+            (self.membership_slabs(pieces, n_clusters), (*(*shape, 1)[:3], n_clusters), "float32"),
         )
         for name, (slabs, size, dtype) in zip(self.results, volumes, strict=True):
             # nibabel makes the header from a stand-in that takes no memory.

@@ -16,7 +16,7 @@ from dfcm.arrays import Array
 from dfcm.engine.executor import current_executor
 from dfcm.io import limits
 from dfcm.io.images.gdal import open_raster
-from dfcm.io.images.raster import Raster, label_slabs, membership_slabs, write_pages
+from dfcm.io.images.raster import Raster, write_pages
 from dfcm.io.source import as_floats
 
 _DEEP_COLOUR = ("RGB;16B", "RGBA;16B", "LA;16B")
@@ -97,7 +97,7 @@ class Photograph(Raster):
 
     def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
         labels = np.empty(self.grid, np.uint8 if n_clusters < 256 else np.uint16)
-        for part, slab in zip(pieces.values(), label_slabs(pieces), strict=True):
+        for part, slab in zip(pieces.values(), self.label_slabs(pieces), strict=True):
             labels[part] = slab
         image = Image.fromarray(labels)
         if n_clusters < 256:
@@ -106,7 +106,7 @@ class Photograph(Raster):
             image.putpalette(greys.repeat(3).tobytes().ljust(768, b"\0"))
             image.info["transparency"] = 255
         image.save(folder / self.results[0])
-        slabs = membership_slabs(pieces, n_clusters)
+        slabs = self.membership_slabs(pieces, n_clusters)
         write_pages(folder / self.results[1], slabs, (n_clusters, *self.grid), "float32")
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from dfcm.arrays import Array
 from dfcm.io import limits
 from dfcm.io.errors import reading
-from dfcm.io.source import Block, ReadOptions, Source, load_piece, save_piece
+from dfcm.io.source import Block, ReadOptions, Source
 
 
 class Raster(Source[slice]):
@@ -97,18 +97,23 @@ class Raster(Source[slice]):
         return np.asarray(features.mean(axis=-1, dtype=float))
 
     def write(self, part: slice, labels: Array, memberships: Array, piece: Path) -> None:
-        shape, n_clusters = (-1, *self.grid[1:]), memberships.shape[1]
-        bands = memberships.T.astype(np.float32, order="C").reshape(n_clusters, *shape)
-        save_piece(piece, labels.astype(np.int16).reshape(shape), *bands)
+        planes = np.empty((1 + memberships.shape[1], len(labels)), np.float32)
+        planes[0], planes[1:] = labels, memberships.T
+        piece.write_bytes(planes.data)
 
+    def load_planes(self, piece: Path, part: slice, first: int, count: int = 1) -> Array:
+        """Of what `write` left: plane 0 has the labels, and each further one a cluster."""
+        shape = (part.stop - part.start, *self.grid[1:])
+        size = prod(shape)
+        return np.fromfile(piece, "f4", count * size, offset=4 * first * size).reshape(-1, *shape)
 
-def label_slabs(pieces: Mapping[Path, slice]) -> Iterator[Array]:
-    return (load_piece(piece, 0) for piece in pieces)
+    def label_slabs(self, pieces: Mapping[Path, slice]) -> Iterator[Array]:
+        return (self.load_planes(*piece, 0)[0].astype(np.int16) for piece in pieces.items())
 
-
-def membership_slabs(pieces: Mapping[Path, slice], n_clusters: int) -> Iterator[Array]:
-    """The whole image of one cluster after another, without ever holding more than a slab."""
-    return (load_piece(piece, 1 + k) for k in range(n_clusters) for piece in pieces)
+    def membership_slabs(self, pieces: Mapping[Path, slice], n_clusters: int) -> Iterator[Array]:
+        """The image of one cluster after another, without ever holding more than a slab."""
+        clusters = range(1, n_clusters + 1)
+        return (self.load_planes(*piece, k)[0] for k in clusters for piece in pieces.items())
 
 
 def write_pages(path: Path, slabs: Iterator[Array], shape: Sequence[int], dtype: str) -> None:

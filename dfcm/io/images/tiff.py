@@ -14,8 +14,8 @@ from dfcm.arrays import Array
 from dfcm.io.errors import reading, require
 from dfcm.io.images.gdal import open_raster
 from dfcm.io.images.pages import arrange_pages
-from dfcm.io.images.raster import Raster, label_slabs, membership_slabs, write_pages
-from dfcm.io.source import as_floats, distinct, load_piece, pick, result_names
+from dfcm.io.images.raster import Raster, write_pages
+from dfcm.io.source import as_floats, distinct, pick, result_names
 
 _COLOURS = ["red", "green", "blue"]
 _SAMPLE_SIDE = 512
@@ -86,8 +86,8 @@ class Tiff(Raster):
     def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
         paths = [folder / name for name in self.results]
         if len(self.grid) == 3:
-            write_pages(paths[0], label_slabs(pieces), self.grid, "int16")
-            slabs = membership_slabs(pieces, n_clusters)
+            write_pages(paths[0], self.label_slabs(pieces), self.grid, "int16")
+            slabs = self.membership_slabs(pieces, n_clusters)
             write_pages(paths[1], slabs, (n_clusters, *self.grid), "float32")
             return
         # GDAL reports a full disk only on standard error, or not at all as it closes a file.
@@ -103,9 +103,9 @@ class Tiff(Raster):
             memberships.descriptions = result_names(n_clusters)[2:]
             for piece, part in pieces.items():
                 window = (part.start, part.stop), (0, self.grid[1])
-                labels.write(load_piece(piece, 0), 1, window=window)
-                bands = [load_piece(piece, 1 + k) for k in range(n_clusters)]
-                memberships.write(np.array(bands), window=window)
+                planes = self.load_planes(piece, part, 0, 1 + n_clusters)
+                labels.write(planes[:1].astype(np.int16), window=window)
+                memberships.write(planes[1:], window=window)
         for path in paths:  # a quota does not show as free space
             with reading(path), open_raster(path) as file:
                 for _, window in file.block_windows(1):
