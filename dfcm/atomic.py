@@ -9,12 +9,20 @@ from uuid import uuid4
 
 # A `Path` has already lost the second slash. A single letter is a Windows drive.
 _URL = re.compile(r"[A-Za-z][\w+.:-]+:/")
+_SECRETS = re.compile(r"(\w://?)(?:[^/\s]*@)?([^\s?]*)(?:\?[^\s'\"]*)?")
+
+
+def without_secrets(text: str) -> str:
+    """The text without the passwords and queries of its URLs, as messages end up in reports."""
+    return _SECRETS.sub(r"\1\2", text)
 
 
 def local_path(path: str | os.PathLike[str]) -> Path:
     """The path with `~` expanded. A URL is refused: `Path` would take its scheme for a folder."""
     if _URL.match(str(path)):
-        raise ValueError(f"{path} is a URL; give a path on a local or mounted file system.")
+        raise ValueError(
+            f"{without_secrets(str(path))} is a URL; give a path on a local or mounted file system."
+        )
     return Path(os.path.expanduser(path))
 
 

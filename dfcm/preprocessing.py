@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ class Preprocessing:
     keep_flat_rows : bool
         Under "rows", a row whose values are all equal has no z-scores, and becomes gaps. With
         this it becomes zeros.
+    ranges : tuple of tuple of float
+        The least raw value of each column in the fit, then the greatest; or empty. Reading new
+        rows tells a fill code from a value by them.
     """
 
     scale: str = "none"
@@ -33,6 +36,7 @@ class Preprocessing:
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     keep_flat_rows: bool = False
+    ranges: tuple[tuple[float, ...], ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if self.scale not in SCALES:
@@ -72,7 +76,8 @@ class Preprocessing:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, as `from_dict` reads them."""
-        return asdict(self) | {"mean": [*self.mean], "std": [*self.std]}
+        lists = {"mean": [*self.mean], "std": [*self.std], "ranges": [*map(list, self.ranges)]}
+        return asdict(self) | lists
 
     @classmethod
     def from_dict(cls, d: Any) -> Preprocessing:
@@ -80,9 +85,9 @@ class Preprocessing:
         try:
             mean, std = (tuple(map(float, d[key])) for key in ("mean", "std"))
             # A model without this key was fitted with its flat rows.
-            return cls(
-                d["scale"], d["log"], mean, std, d.get("keep_flat_rows", d["scale"] == "rows")
-            )
+            keep_flat_rows = d.get("keep_flat_rows", d["scale"] == "rows")
+            ranges = tuple(map(tuple, np.array(d.get("ranges", ()), float).tolist()))
+            return cls(d["scale"], d["log"], mean, std, keep_flat_rows, ranges)
         except (KeyError, TypeError, OverflowError) as error:
             raise ValueError("preprocessing needs scale, log and the lists mean and std") from error
 

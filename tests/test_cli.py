@@ -273,7 +273,9 @@ def test_sidecars_come_and_go_with_their_image(quick, run):
         assert result.crs == given.crs
         assert "ob_tran" in result.crs.to_wkt()
     shutil.copy("out/labels.tif", "out/labels.tif.ovr")
+    shutil.copy("out/labels.tif", "out/labels.aux")
     run(f"fit {save('plain.tif', scene())} -c 2 -o out")
+    assert not Path("out/labels.aux").exists()
     assert not list(Path("out").glob("*.tif.*"))
     shutil.copy("out/labels.tif", "out/labels.tif.ovr")
     run("fit t.csv -c 2 -o out")

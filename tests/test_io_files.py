@@ -20,6 +20,7 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dfcm import FuzzyCMeans, io
+from dfcm.cli import main
 
 X = np.random.default_rng(0).normal(50, 20, (60, 3)).round(2)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
@@ -68,10 +69,11 @@ def test_a_folder_is_read_whole_and_what_is_passed_over_is_named():
     spread("t/1.csv", "t/2.csv.bz2", "t/3/deep/1.csv.xz", "elsewhere/1.csv", "t/z=9/1.csv")
     Path("t/linked").symlink_to("../elsewhere")
     spread("t/.ipynb_checkpoints/1.csv")
-    Path("t/README.md").write_text("About")
+    Path("t/latest").symlink_to("3")
+    Path("t/3/README.txt").write_text("Version 2, of 3 May")
     data = io.read("t")
     assert_array_equal(data.to_numpy(), X)
-    assert "Not read (no tables): README.md." in data.notes
+    assert "Not read (no tables): 3/README.txt." in data.notes
     assert any("Subfolders" in note and "glob" in note for note in data.notes)
     io.write_memberships(data, MODEL, "out")
     assert pd.read_csv("out/memberships.csv")["z"].fillna(0).tolist() == [0] * 48 + [9] * 12
@@ -131,6 +133,25 @@ def test_data_at_a_url(url, name):
     data = io.read(f"{url()}/{name}", part_bytes=300)
     assert_array_equal(data.to_numpy(), X)
     assert_array_equal(io.write_memberships(data, MODEL, "out").sizes, MODEL.cluster_sizes_)
+
+
+@pytest.mark.parametrize("url", ["http"], indirect=True)
+def test_a_urls_secrets_reach_no_message_or_result(url, capsys):
+    spread("t.csv")
+    secret = url().replace("//", "//me:SECRET@") + "/{}?token=SECRET"
+    assert main(["fit", secret.format("t.csv"), "-c2", "-oout"]) == 0
+    assert main(["fit", secret.format("absent.csv"), "-c2", "-oout"]) == 1
+    assert main(["predict", secret.format("model.json"), "t.csv", "-onew"]) == 1
+    said = capsys.readouterr()
+    ours = [line for line in said.err.splitlines() if "HTTP/1" not in line]  # less the server's log
+    assert "SECRET" not in "".join(
+        [said.out, *ours, *map(Path.read_text, Path("out").glob("[!.]*"))]
+    )
+
+
+def test_a_plain_zarr_array_may_name_its_dimensions():
+    zarr.create_array("t.zarr", data=X, dimension_names=["row", "column"])
+    assert_array_equal(rows_of("t.zarr"), X)
 
 
 @pytest.mark.parametrize("version", [2, 3])

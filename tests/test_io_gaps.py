@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rasters import as_rows, save, scene
 from scipy import ndimage
 
+import dfcm
 from dfcm import FuzzyCMeans, io
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -71,7 +72,8 @@ def test_a_named_code_in_other_spellings(tmp_path):
     [
         ([-999.25], 0.2, 2000),
         ([-9999], -400, 8000),
-        ([-9999, -999, 99999], -5, 5),
+        ([-9999, -999, -999.25, 99999.9], -5, 5),
+        ([-99999999, 999.99], -5, 5),
         ([-32768, -32767], -100, 9000),
         ([65535], 0, 10_000),
         ([9.969209968386869e36, -1.70141e38], 250, 310),
@@ -111,10 +113,22 @@ def test_a_column_of_nothing_but_a_fill_code_is_empty(table):
     assert table([-999.25] * 20).features == ["other"]
 
 
-def test_a_few_new_rows_are_judged_by_the_model(table):
-    model = FuzzyCMeans(2, init=[[100, 0], [8000, 0]]).fit([[100, 0], [8000, 0]])
-    assert gaps_of(table([9999, 20, 21], model=model)) == []
-    assert gaps_of(table([-9999], model=model)) == [0]
+@pytest.mark.parametrize("scale", ["standard", "rows"])
+@pytest.mark.parametrize(
+    ("fitted", "new", "gaps"),
+    [
+        ((5, 1500), [999, 20, 21], []),
+        ((-98, -40), [-99], []),
+        ((18, 80), [999], [0]),
+        ((-5, 5), [-9999], [0]),
+    ],
+)
+def test_a_few_new_rows_are_judged_as_those_of_the_fit(table, tmp_path, scale, fitted, new, gaps):
+    data = table([*fitted, *rng.uniform(*fitted, 50)])
+    model = FuzzyCMeans(2, init=np.eye(2)).fit(data.to_numpy())
+    model.preprocessing_ = io.prepare(data, scale)
+    model.save(tmp_path / "model.json")
+    assert gaps_of(table(new, model=dfcm.load(tmp_path / "model.json"))) == gaps
 
 
 BORDER = np.add.outer(np.arange(30), np.arange(30)) < 12
@@ -186,6 +200,8 @@ def test_a_border_is_zero_as_stored_and_in_every_band(tmp_path):
         rng.gamma(2, 5, (30, 30)) * ~BORDER,
         rng.poisson(3, (30, 30)) * ~BORDER,
         255 * ~BORDER,
+        np.maximum(40 - np.add.outer(*[np.linspace(-5.3, 5.3, 90) ** 2] * 2), 0),
+        np.clip(np.add.outer(np.arange(90), np.arange(90)) - 9.5, 0, 20),
     ],
 )
 def test_zeros_that_are_the_low_end_of_the_values_stay(tmp_path, rain):
@@ -207,3 +223,9 @@ def test_a_stripped_brain_needs_no_mask(tmp_path, depth, blur):
     nibabel.Nifti1Image(brain, np.eye(4)).to_filename(tmp_path / "t1.nii.gz")
     rows = io.read(tmp_path / "t1.nii.gz", part_bytes=50_000).to_numpy()
     assert_array_equal(np.isnan(rows[:, 0]), outside.T.ravel())
+
+
+def test_a_brain_saved_as_scaled_whole_numbers(tmp_path):
+    brain = (scene(4, "f8") - 1400) / 700 * ~BORDER
+    nibabel.Nifti1Image(brain, np.eye(4), dtype=np.int16).to_filename(tmp_path / "z.nii")
+    assert np.isnan(io.read(tmp_path / "z.nii").to_numpy()).sum() == 4 * BORDER.sum()

@@ -43,16 +43,20 @@ def write(data):
         (scene(1), 65535, None),
         (BYTES, 255, None),
         (BYTES, 255, 1),
+        (BYTES, 255, 0),
+        (BYTES, 255, 255),
+        (BYTES, 250 + np.arange(900).reshape(30, 30) % 6, None),
     ],
 )
 def test_transparent_pixels_are_left_out_in_any_layout(bands, opaque, nodata):
     alpha = np.where(CLEAR, 0, opaque).astype(bands.dtype)
-    alpha[3, 1:4] = opaque / 2
+    alpha[3, 1:4] = np.max(opaque) / 2
     kinds = [ColorInterp.gray, *[ColorInterp.undefined] * (len(bands) - 1), ColorInterp.alpha]
     path = save("a.tif", np.array([*bands, alpha]), nodata=nodata, tags={"colorinterp": kinds})
     assert_array_equal(read(path).to_numpy(), as_rows(bands, CLEAR))
     named = read(path, columns=[1, len(kinds)])
-    assert_array_equal(named.to_numpy(), as_rows(np.array([bands[0], alpha])))
+    both = np.array([bands[0], alpha])
+    assert_array_equal(named.to_numpy(), as_rows(both, both == nodata))
 
 
 def test_a_fourth_band_that_is_no_transparency_is_a_feature():
@@ -62,7 +66,9 @@ def test_a_fourth_band_that_is_no_transparency_is_a_feature():
         assert file.colorinterp[3] == ColorInterp.alpha
     assert_array_equal((data := read("rgbn.tif")).to_numpy(), as_rows(bands))
     assert "--exclude band_4" in " ".join(data.notes)
-    assert_array_equal(read("rgbn.tif", exclude=["band_4"]).to_numpy(), as_rows(bands[:3]))
+    assert_array_equal(
+        read("rgbn.tif", exclude=["band_4"]).to_numpy(), as_rows(bands[:3], bands[3] == 0)
+    )
 
 
 @pytest.mark.parametrize("n_bands", [1, 3])
@@ -97,6 +103,25 @@ def test_a_mask_in_another_crs_is_refused():
     save("mask.tif", BYTES[:1], place=PLACE | {"crs": "EPSG:32634"})
     with pytest.raises(ValueError, match="mask's CRS is EPSG:32634, the image's EPSG:32633"):
         read(save("s.tif", scene()), mask="mask.tif")
+
+
+def test_a_mask_may_spell_its_crs_in_another_way():
+    save("mask.tif", ~CLEAR[None] * np.uint8(1), place=PLACE | {"crs": "EPSG:32633+5773"})
+    masked = read(save("s.tif", scene()), mask="mask.tif")
+    assert_array_equal(masked.to_numpy(), as_rows(scene(), CLEAR))
+
+
+@pytest.mark.parametrize("pixels", [BYTES[0], CLEAR])
+@pytest.mark.parametrize("kind", ["miniswhite", "minisblack"])
+def test_a_grey_tiff_has_no_palette(pixels, kind):
+    tifffile.imwrite("g.tif", pixels, photometric=kind)
+    assert_array_equal(read("g.tif").to_numpy(), as_rows(pixels[None]))
+
+
+def test_a_stack_with_unlisted_pages_is_not_read_as_its_first():
+    tifffile.imwrite("s.tif", scene(5), imagej=True, truncate=True)
+    with pytest.raises(ValueError, match="only its first page"):
+        read("s.tif")
 
 
 def test_pages_are_bands_unless_they_are_said_to_be_slices():

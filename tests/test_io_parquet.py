@@ -35,13 +35,14 @@ def results(path="t"):
     [
         pa.array([datetime(2020, 1, 1)] * 58 + [datetime(1, 1, 1), datetime(9999, 12, 31)]),
         pa.array(range(10**18, 10**18 + 60), pa.timestamp("ns")),
+        pa.array([{"to": [datetime(9999, 12, 31)]}] * 60),
     ],
 )
 def test_sparks_times_are_carried_unchanged(times):
     table = pa.table({"x": X[:, 0], "y": X[:, 1], "until": times})
     for k in 0, 1:
         pq.write_table(table[30 * k :][:30], f"t/{k}.parquet", use_deprecated_int96_timestamps=True)
-    assert results()["until"].combine_chunks() == times
+    assert results()["until"].combine_chunks().equals(times)
 
 
 def test_partitions_keep_their_values():
@@ -50,6 +51,7 @@ def test_partitions_keep_their_values():
         "dose": [0.5] * 30 + [2.0] * 30,
         "zip": ["01234"] * 30 + ["99999"] * 30,
         "n": [7] * 30 + [None] * 30,
+        "version": ["1.1"] * 30 + ["1.10"] * 30,
         "town": ["a/b c"] * 60,
     }
     pq.write_to_dataset(pa.table(dict(FRAME) | partitions), "t", list(partitions))
@@ -106,9 +108,14 @@ def test_the_elements_of_a_list_column_are_features(kind):
 
 
 def test_a_list_of_another_length_is_named():
-    pq.write_table(pa.table({"e": [*X.tolist() * 5, [1.0]]}), "t/0.parquet")
-    with pytest.raises(ValueError, match="row 300 has 1 elements in 'e'"):
+    pq.write_table(pa.table({"e": [*X.tolist() * 20, [1.0]]}), "t/0.parquet")
+    with pytest.raises(ValueError, match="row 1200 has 1 elements in 'e'"):
         io.read("t")
+
+
+def test_tags_of_any_lengths_are_no_features():
+    pq.write_table(pa.table({"x": X[:, 0].repeat(20), "t": [[1]] * 1199 + [[1, 2]]}), "t/0.parquet")
+    assert io.read("t").features == ["x"]
 
 
 def test_decimal_columns_are_numbers():

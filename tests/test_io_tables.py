@@ -1,5 +1,6 @@
 """Tables as people save them give the rows of the clean table, or a message with the cause."""
 
+import contextlib
 import gzip
 import json
 from io import BytesIO
@@ -113,6 +114,13 @@ def test_text_in_a_workbook_reads_as_it_would_in_csv(read):
     assert read(doubtful, "t.xlsx", sheet="data", decimal=",").to_numpy()[0, 1] == 1.578
 
 
+def test_a_column_of_both_numbers_and_decimal_commas_needs_its_mark(read):
+    mixed = workbook([["a", "b"], [3.5, "1,25"], ["8,890", "2,5"]])
+    with pytest.raises(ValueError, match=r"'8,890'.*--decimal"):
+        read(mixed, "t.xlsx", sheet="data")
+    assert read(mixed, "t.xlsx", sheet="data", decimal=",").to_numpy()[:, 0].tolist() == [3.5, 8.89]
+
+
 def test_a_workbooks_errors_are_gaps_and_are_carried(read, tmp_path):
     rows = [[*"abc"], ["#DIV/0!", 1, "#N/A"], [2, "#REF!", 3], *X.tolist()]
     data = read(workbook(rows), "t.xlsx", sheet="data")
@@ -171,6 +179,20 @@ def test_times_above_profiles_like_them_are_never_a_row(read, corner, labels):
 def test_write_table_with_numbered_columns(read, label):
     text = each_line(lambda i, s: f"{label.format(i)} {s.replace(',', ' ')}", '"1" "2" "3"')
     assert read(text).features == ["1", "2", "3"]
+    assert_array_equal(read(text).to_numpy(), X)
+
+
+@pytest.mark.parametrize("header", ["metabolite 0 5 15", "tracking_id 6 0 0", "Spot 120 0 30"])
+def test_a_few_numbers_in_any_order_above_counts_are_never_a_row(read, header):
+    text = "\n".join([header, *(f"x{i} {a} {b} {c}" for i, (a, b, c) in enumerate(RISING[:, :3]))])
+    with contextlib.suppress(ValueError):
+        assert read(text).n_rows == 60
+    assert read(text, header=True).n_rows == 60
+
+
+def test_write_table_with_replicates_and_resampled_rows(read):
+    names = [f"{i // 4}.1" if i % 4 == 3 else str(i) for i in range(40)]
+    text = each_line(lambda i, s: f'"{names[i]}" {s.replace(",", " ")}', '"0" "0" "10"')
     assert_array_equal(read(text).to_numpy(), X)
 
 
@@ -271,12 +293,15 @@ def test_identifiers_are_left_out_and_amounts_like_them_stay(read):
         "card": whole(10**15, 10**16),
         "barcode": whole(10**11, 10**13),
         "DEPTH": (1000 + 0.1524 * np.arange(40)).round(2),
+        "seconds": (np.arange(40) / 30).round(2),
+        "parcel": [f"94{number}" for number in whole(10**17, 10**18)],
         "countdown": 500 - 5 * np.arange(40),
     }
     amounts = {
-        **{name: whole(1, 10**6) for name in ("PAID", "LIPID", "uric acid", "opioid")},
+        **{name: whole(1, 10**6) for name in ("PAID", "LIPID", "uric acid", "opioid", "MaxBid")},
         "RAPID": whole(0, 4),
         "CANDID": rng.normal(size=40),
+        "mass": 10 ** rng.uniform(20, 27, 40),
         "GDP": whole(10**3, 10**4) * 10**9,
         "hour": np.arange(40) % 20,
         "sorted": np.sort(rng.normal(size=40)),
@@ -286,6 +311,11 @@ def test_identifiers_are_left_out_and_amounts_like_them_stay(read):
     assert data.features == list(amounts)
     assert "--columns" in " ".join(data.notes)
     assert read(text, columns=["DEPTH", "card"]).features == ["DEPTH", "card"]
+
+
+@pytest.mark.parametrize("first", [lambda i: 30 + i // 4, lambda i: 1000 * (150 + i * i % 97)])
+def test_a_sorted_age_or_a_price_with_no_name_is_a_feature(read, first):
+    assert len(read(each_line(lambda i, s: f"{first(i)},{s}", "")).features) == 4
 
 
 def test_an_identifier_with_no_name_is_left_out(read):

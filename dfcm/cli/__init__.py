@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
+from dfcm.atomic import without_secrets
 from dfcm.cli.parser import build_parser
 from dfcm.cli.terminal import say
 from dfcm.notes import logger
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if args.traceback:
             raise
-        say(f"dfcm: error: {_describe(error)}", file=sys.stderr)
+        say(f"dfcm: error: {without_secrets(_describe(error))}", file=sys.stderr)
         return 1
     return 0
 

@@ -24,6 +24,14 @@ from dfcm.io.source import (
 
 _RESULTS = ("memberships", "labels", "top_membership")
 _LARGE_BYTES = 256 << 20
+# In Zarr's version 2, which has the last of these, the array's own fill value marks gaps.
+_DECODED_BY_XARRAY = {
+    "scale_factor",
+    "add_offset",
+    "_FillValue",
+    "missing_value",
+    "_ARRAY_DIMENSIONS",
+}
 
 
 class Matrix(Source[slice]):
@@ -83,7 +91,7 @@ class Matrix(Source[slice]):
     def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
         if self.to_zarr:
             return
-        columns = slice(n_clusters), -2, -1
+        columns: list[Any] = [slice(n_clusters), -2, -1]
         for own, (name, tail, dtype) in zip(columns, self._layouts(n_clusters), strict=True):
             header = {"descr": np.dtype(dtype).str, "fortran_order": False}
             with (folder / name).open("wb") as file:
@@ -98,32 +106,32 @@ def _open(file: File) -> tuple[Any, int]:
     if file.suffix == ".npy":
         return np.lib.format.open_memmap(file.path, "r"), 1
     node = require("zarr", "zarr").open(_store(file), mode="r")
-    is_group = hasattr(node, "arrays")
-    arrays = dict(node.arrays()) if is_group else {file.name: node}
-    if any(map(_is_of_xarray, arrays.values())):
-        # xarray knows which arrays are coordinates, and applies scales, offsets and fill values.
-        variables = require("xarray", "zarr").open_zarr(
-            _store(file if is_group else file.parent),
-            chunks=None,
-            consolidated=False,
-            decode_times=False,
-            decode_timedelta=False,
-            create_default_indexes=False,
-        )
-        names = (
-            [name for name in variables.data_vars if variables[name].ndim] if is_group else arrays
-        )
-        arrays = {name: variables[name].variable for name in names}
-    if len(arrays) != 1:
-        raise ValueError(f"add one of its arrays to the path: {', '.join(sorted(arrays))}")
-    name, array = arrays.popitem()
-    return array, ((node[name] if is_group else node).chunks or (1,))[0]
+    if hasattr(node, "arrays"):
+        arrays = dict(node.arrays())
+        axes = {name for array in arrays.values() for name in _coordinates(array)}
+        names = sorted(name for name in arrays.keys() - axes if arrays[name].ndim)
+        if len(names) != 1:
+            raise ValueError(f"add one of its arrays to the path: {', '.join(names or arrays)}")
+        file, node = file / names[0], arrays[names[0]]
+    rows = (node.chunks or (1,))[0]
+    if not _DECODED_BY_XARRAY & {*node.attrs}:
+        return node, rows
+    variables = require("xarray", "zarr").open_zarr(
+        _store(file.parent),
+        chunks=None,
+        consolidated=False,
+        decode_times=False,
+        decode_timedelta=False,
+        create_default_indexes=False,
+    )
+    return variables[file.name].variable, rows
 
 
 def _store(file: File) -> Any:
     return file.local or file.fs.get_mapper(file.path)
 
 
-def _is_of_xarray(array: Any) -> bool:
-    dimensions = getattr(array.metadata, "dimension_names", None)
-    return bool(dimensions or "_ARRAY_DIMENSIONS" in array.attrs)
+def _coordinates(array: Any) -> list[str]:
+    """The names of the arrays that label this one's axes."""
+    dimensions = getattr(array.metadata, "dimension_names", array.attrs.get("_ARRAY_DIMENSIONS"))
+    return [*(dimensions or ()), *array.attrs.get("coordinates", "").split()]

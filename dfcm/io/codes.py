@@ -67,22 +67,26 @@ def blank(
     return seen
 
 
-def _codes(text: str) -> list[Code]:
-    return named_codes(text.split(), ".")
+def _whole(*numbers: int) -> list[Code]:
+    return [Code(str(number), number, number) for number in numbers]
+
+
+def _nines(sign: int, digits: range) -> list[Code]:
+    """With any decimals, so that -999 and -999.25 in one column do not hide each other."""
+    numbers = (10**n - 1 for n in digits)
+    return [Code(str(sign * x), *sorted((sign * x, sign * (x + 0.999)))) for x in numbers]
 
 
 # From here on lie the limits of the wide types, and the many codes of NetCDF, GRIB and Surfer.
 _HUGE = 1e18
-_NEGATIVE = [
-    *_codes("-99 -99.9 -99.99 -999 -999.25 -999.9 -999.99 -9999 -9999.9 -9999.99 -99999 -999999"),
-    *_codes("-9999999"),
-    Code("-32768", -32768, -32767),  # NetCDF fills with the number next to the limit
-    Code("-2147483648", -2147483648, -2147483647),
+_NINES = _nines(1, range(3, 13))
+_CONVENTIONAL = [
+    *_NINES,
+    *_nines(-1, range(2, 13)),
+    *_whole(32767, 65535, 65504, -65504, 2**31 - 1, 2**32 - 1),
+    *(Code(str(low), low, low + 1) for low in (-(2**15), -(2**31))),  # NetCDF fills with the second
 ]
-_UPPER_LIMITS = _codes("32767 65535 2147483647 4294967295")
-_NINES = _codes("999 999.9 9999 9999.9 99999 999999 9999999")
-# Elsewhere than on a map, these are ordinary values.
-_BYTE_LIMITS = _codes("255 -128")
+_BYTE_LIMITS = _whole(255, -128)  # elsewhere than on a map, these are ordinary values
 
 
 def fill_codes_at_ends(
@@ -90,7 +94,7 @@ def fill_codes_at_ends(
 ) -> set[tuple[int, Code]]:
     """Each column whose least or greatest value is a conventional fill code, with that code."""
     ends = np.where(np.isinf(ends), np.nan, ends)
-    codes = [*_NEGATIVE, *_UPPER_LIMITS, *_NINES, *_BYTE_LIMITS * source.is_byte_map]
+    codes = _CONVENTIONAL + _BYTE_LIMITS * source.is_byte_map
     found = {
         (columns[int(k)], code)
         for code in codes

@@ -90,7 +90,8 @@ class Dataset:
         self._drop(left_out)
         gaps = []
         if not options.keep_fill_codes:
-            gaps += leave_out_fill_codes(chunks, source, _known_rows(model, len(chunks.columns)))
+            fitted = getattr(model, "preprocessing_", None) or Preprocessing()
+            gaps += leave_out_fill_codes(chunks, source, fitted.ranges)
         if not options.keep_background:
             gaps += leave_out_background(chunks, source)
         if source.is_table and (model is None or len(chunks.columns) > model.n_features_in_):
@@ -202,14 +203,6 @@ class Dataset:
         graph = {(name, i, 0): (partial(load, chunk),) for i, chunk in enumerate(self.chunks)}
         sizes = tuple(len(chunk.rows) for chunk in self.chunks), (len(self.features),)
         return da.Array(graph, name, sizes, meta=np.empty((0, 0), self.dtype))
-
-
-def _known_rows(model: Any, n_features: int) -> Array | None:
-    """A model's centres, where they are in the input's units."""
-    preprocessing = getattr(model, "preprocessing_", None) or Preprocessing()
-    if model is None or model.n_features_in_ != n_features or preprocessing.scale == "rows":
-        return None
-    return preprocessing.restore(model.cluster_centers_)
 
 
 def _file_notes(found: Found) -> list[str]:

@@ -19,11 +19,13 @@ _IDENTIFIER = re.compile(
     r"( ?(id|no|nr|number|code|key))+|"
 )
 # ENTREZID and custid, but not a word that merely ends so.
-_ENDS_IN_ID = re.compile(
-    r"(?!.*(acid|lipid|fluid|liquid|solid|humid|paid|valid|covid|(opi|r|en)oid|\b(a|b|m|gr)id)$).*id"
+_ENDS_IN_ID = re.compile(r"(?i).*id\W*")
+_WORD_IN_ID = re.compile(
+    r"((?i:acid|lipid|fluid|liquid|solid|humid|paid|valid|covid|hybrid|(?<![a-z])(a|b|m|gr)id)"
+    r"|[AaBb]id|(?<![Gg]e)oid)\W*$"
 )
 _LABELS = ("class", "cluster", "label", "target")
-_MOST_LABELS = 100
+_MOST_LABELS, _MOST_UNNAMED_LABELS = 100, 20
 _LEAST_ROWS = 5  # fewer show no pattern
 
 
@@ -108,38 +110,52 @@ def ruled_out_by_values(source: Source[Any], chunks: Chunks, n_files: int) -> di
         j, numbers = chunks.columns[k], head[~np.isnan(head[:, k]), k]
         if j not in own or not len(numbers):
             continue
-        words = _words(source.names[j])
+        name, low = source.names[j], moments.low[k]
+        is_label = _words(name) in _LABELS and spans[k] < _MOST_LABELS
+        is_identifier = _is_identifier(name, numbers)
         # A table with no header most often starts with an identifier, and ends with a label.
-        at_end = not source.named and j in (0, len(source.names) - 1) and len(sizes) > 1
-        is_sorted = at_end and (np.diff(numbers) >= 0).all() and 2 * spans[k] < moments.count[k]
+        if not source.named and j in (0, len(source.names) - 1) and len(sizes) > 1:
+            few = abs(low) <= 1 and spans[k] < min(_MOST_UNNAMED_LABELS, moments.count[k] / 2)
+            is_label = few and (np.diff(numbers) >= 0).all()
+            is_large = j == 0 and low > 1000 * np.fmax.reduce(sizes[1:])
+            is_identifier |= is_large and not _are_round(numbers, 10)
         if are_running[k]:
             reasons[j] = "a running number"
-        elif 0 < spans[k] < _MOST_LABELS and (words in _LABELS or is_sorted):
+        elif is_label and spans[k] > 0:
             reasons[j] = "a class label"
-        elif _is_identifier(words, numbers) or (
-            at_end and j == 0 and moments.low[k] > 1000 * np.fmax.reduce(sizes[1:])
-        ):
+        elif is_identifier:
             reasons[j] = "an identifier"
     return reasons
 
 
 def _constant_steps(head: Array) -> Array:
-    """Each column's step from row to row, or NaN. A few rows may be missing, and digits cut."""
-    steps = np.diff(head, axis=0)
+    """Each column's step from row to row, or NaN. A few rows may be missing."""
+    steps = np.sort(np.diff(head, axis=0), axis=0)
     if not len(steps):
         return np.full(head.shape[1], np.nan)
-    usual = np.sort(steps, axis=0)[len(steps) // 2]
-    share = (np.abs(steps - usual) < np.abs(usual) / 10).mean(axis=0)
-    return np.where(share >= 0.9, usual, np.nan)
+    # Rounding makes two steps of one, such as 0.1 and 0.2 of 0.1524. A few rows do so by chance.
+    rank = len(steps) // (10 if len(steps) >= 20 else 2)
+    short, long = steps[rank], steps[-1 - rank]
+    off = np.fmin(np.abs(steps - short), np.abs(steps - long))
+    is_steady = (off < np.abs(short) / 20).mean(axis=0) >= 0.9
+    return np.where(is_steady & (long / short > 0.49) & (long / short < 2.01), short, np.nan)
 
 
-def _is_identifier(words: str, numbers: Array) -> bool:
+def _is_identifier(name: str, numbers: Array) -> bool:
     """Whole numbers that are distinct under a name such as CUSTID, or as long as a card's."""
-    if _ENDS_IN_ID.fullmatch(words) and len(np.unique(numbers)) >= 0.95 * len(numbers):
+    is_named = _ENDS_IN_ID.fullmatch(name) and not _WORD_IN_ID.search(name)
+    if is_named and len(np.unique(numbers)) >= 0.95 * len(numbers):
         return True
-    long = numbers[(np.abs(numbers) >= 1e11) & (np.abs(numbers) <= 2**64)]
-    # An amount of that size is most often rounded.
-    return bool(len(long) >= 0.95 * len(numbers) and np.mean(long % 1000 != 0) > 0.5)
+    sizes = np.abs(numbers)
+    # Beyond 64 bits lie physical amounts too, but theirs are not all of one length.
+    most = 1e30 if sizes.max() < 10 * sizes.min() else 2**64
+    long = sizes[(sizes >= 1e11) & (sizes <= most)]
+    return len(long) >= 0.95 * len(numbers) and not _are_round(long, 1000)
+
+
+def _are_round(numbers: Array, unit: int) -> bool:
+    """Large amounts most often are, and identifiers are not."""
+    return bool(np.mean(numbers % unit == 0) >= 0.5)
 
 
 def listing(names: Sequence[str], most: int = 20) -> str:

@@ -20,11 +20,14 @@ import pyarrow as pa
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 
+from dfcm.atomic import without_secrets
+
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".parq", ".pq")
 _NULL = "__HIVE_DEFAULT_PARTITION__"
-_OWN_RESULTS = ("memberships", "centers", "model", "report")
+# Metadata as Spark and pandas mark it, a data set's papers, and the results of earlier runs.
+_NO_DATA = re.compile(r"(?i)_.*|(readme|licen[cs]e)(\..*)?|memberships\.\w+|centers\.csv")
 # Their folders keep the files of deleted rows, and only their own logs say which are current.
 _TABLE_FORMATS = {
     "a Delta Lake": "_delta_log",
@@ -65,9 +68,7 @@ class File:
         return cls(LocalFileSystem(), Path(place).absolute().as_posix())
 
     def __str__(self) -> str:
-        """A URL's password and query may be secrets, and messages end up in reports."""
-        url = self.fs.unstrip_protocol(self.path)
-        return self.path if self.local else re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
+        return self.path if self.local else without_secrets(self.fs.unstrip_protocol(self.path))
 
     def __truediv__(self, name: str) -> File:
         return replace(self, path=f"{self.path.rstrip('/')}/{name}")
@@ -112,6 +113,8 @@ class File:
         return bool(self.fs.cat_file(self.path, start=0, end=4) == b"PAR1")
 
     def is_zarr(self) -> bool:
+        if self.suffix in (*_PARQUET, *TEXT, *WORKBOOKS) or ("?" in self.path and not self.local):
+            return False  # a web server may answer for whatever follows such a name
         return any((self / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
 
 
@@ -141,13 +144,15 @@ def find_files(data: str | os.PathLike[str]) -> Found:
     if kind == "other":
         raise ValueError(f"{data} is a pipe or a device; save it as a file, which is read twice")
     if kind == "directory":
-        files, passed_over = _tables_among(list(_walk(root)))
+        files, passed_over = _tables_among(list(_walk(root, set())))
         if not files:
             raise ValueError(f"{root} holds no text, workbook or Parquet table")
     else:
         files, passed_over = _matches(root)
         if not files:
-            raise FileNotFoundError(errno.ENOENT, "No such file", str(data if root.local else root))
+            if root.local:
+                raise FileNotFoundError(errno.ENOENT, "No such file", os.fspath(data))
+            raise FileNotFoundError(errno.ENOENT, "No such file, or no access", str(root))
         while glob.has_magic(root.path):
             root = root.parent
     files = sorted((_with_partition(file, root) for file in files), key=_natural_order)
@@ -172,36 +177,36 @@ def _matches(pattern: File) -> tuple[list[File], list[File]]:
     """The files that match, and the tables in the folders that do; and the other files in those."""
     # fsspec's own glob does not follow links to folders.
     find = pattern.fs.glob if not pattern.local else lambda path: glob.glob(path, recursive=True)
-    files, inside = [], list[File]()
+    files, inside, seen = [], list[File](), set[str]()
     for place in (File(pattern.fs, path) for path in find(pattern.path)):
         if _kind(place) == "directory":
-            inside += [] if "**" in pattern.path else _walk(place)
+            inside += [] if "**" in pattern.path else _walk(place, seen)
         elif place.suffix or not place.name.startswith("_"):
             files.append(place)
     tables, others = _tables_among(inside)
     return files + tables, others
 
 
-def _walk(folder: File) -> Iterator[File]:
-    """Everything below a folder, but for hidden files and the results of earlier runs."""
-    entries = [File(folder.fs, path) for path in folder.fs.ls(folder.path, detail=False)]
-    has_results = any(entry.name == ".dfcm" for entry in entries) and (
-        (folder / ".dfcm/written.json").exists()
-    )
-    for entry in entries:
-        is_own = has_results and entry.name.partition(".")[0] in _OWN_RESULTS
+def _walk(folder: File, seen: set[str]) -> Iterator[File]:
+    """Everything below a folder that is not hidden. `seen` keeps a link from doubling a folder."""
+    place = os.path.realpath(folder.path) if folder.local else folder.path.rstrip("/")
+    if place in seen:
+        return
+    seen.add(place)
+    entries = (File(folder.fs, path) for path in folder.fs.ls(folder.path, detail=False))
+    for entry in sorted(entries, key=lambda entry: (os.path.islink(entry.path), entry.path)):
         is_below = entry.path.rstrip("/").startswith(f"{folder.path.rstrip('/')}/")
-        if is_own or not is_below or entry.name.startswith((".", "~$")):
+        if not is_below or entry.name.startswith((".", "~$")):
             continue
-        if not entry.name.startswith("_") and _kind(entry) == "directory":
-            yield from _walk(entry)
+        if not _NO_DATA.fullmatch(entry.name) and _kind(entry) == "directory":
+            yield from _walk(entry, seen)
         else:
             yield entry
 
 
 def _tables_among(files: list[File]) -> tuple[list[File], list[File]]:
-    """The tables, and the other files. As in Spark and pandas, a leading _ marks metadata."""
-    data = [file for file in files if not file.name.startswith("_")]
+    """The tables, and the other files."""
+    data = [file for file in files if not _NO_DATA.fullmatch(file.name)]
     tables = [file for file in data if file.suffix in (*TEXT, *WORKBOOKS) or file.is_parquet()]
     tables = tables or [file for file in data if not file.suffix]
     chosen = {file.path for file in tables}

@@ -22,7 +22,8 @@ from dfcm.io.errors import writing
 from dfcm.notes import logger
 
 # GDAL keeps a CRS, statistics, overviews and masks beside an image, and believes them.
-_SIDECARS = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
+_SIDECARS = (".aux.xml", ".aux", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
+_ERDAS_SIDECARS = (".aux", ".rrd")  # these replace the image's suffix
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
 
 
@@ -143,7 +144,8 @@ def scratch_folder(parent: Path | None) -> TemporaryDirectory[str]:
 def with_sidecars(names: Sequence[str]) -> list[str]:
     """These results, and the files that belong to those that are images."""
     images = [name for name in names if name.endswith((".tif", ".png"))]
-    return [*names, *(name + ending for name in images for ending in _SIDECARS)]
+    erdas = dict.fromkeys(name[:-4] + ending for name in images for ending in _ERDAS_SIDECARS)
+    return [*names, *(name + ending for name in images for ending in _SIDECARS), *erdas]
 
 
 def _fingerprint(path: Path) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -16,15 +17,17 @@ from dfcm.io.images.raster import Raster
 from dfcm.io.source import Source
 
 
-def leave_out_fill_codes(chunks: Chunks, source: Source[Any], known: Array | None) -> list[str]:
+def leave_out_fill_codes(
+    chunks: Chunks, source: Source[Any], known: Sequence[Sequence[float]]
+) -> list[str]:
     """Make gaps of fill codes, and return the note that says so.
 
-    A code is judged against the rest of its column. `known` holds rows that count among that
-    rest, so that a few new rows are judged as the many of a fit were.
+    A code is judged against the rest of its column. `known` may hold each column's least and
+    greatest value in a fit, so that a few new rows are judged as its many were.
     """
     columns, before = chunks.columns, chunks.moments.count.sum()
     position = {j: k for k, j in enumerate(columns)}
-    tried, found = set[tuple[int, Code]](), set[tuple[int, Code]]()
+    tried, spellings, affected = set[tuple[int, Code]](), set[str](), set[int]()
     # One code may hide another, so the new ends are looked at in turn.
     while True:
         ends = np.array([chunks.moments.low, chunks.moments.high], chunks.dtype)
@@ -32,29 +35,27 @@ def leave_out_fill_codes(chunks: Chunks, source: Source[Any], known: Array | Non
             break
         tried |= suspects
         rest = chunks.moments_of(partial(_without, partial(blank_in_columns, suspects)))
-        extremes = np.vstack([rest.low, rest.high, *([] if known is None else known)])
-        low, high, deviation = (
-            np.fmin.reduce(extremes),
-            np.fmax.reduce(extremes),
-            rest.variance**0.5,
-        )
-        fills = {
-            (j, code)
-            for j, code in suspects
-            if is_far(
-                code, ends[int(code.low > 0), k := position[j]], low[k], high[k], deviation[k]
-            )
-        }
+        low, high, deviation = rest.low, rest.high, np.sqrt(rest.variance)
+        if np.shape(known) == ends.shape:
+            low, high = np.fmin(low, known[0]), np.fmax(high, known[1])
+            deviation = np.fmax(deviation, (high - low) / 10)  # a few rows show no spread
+        fills = set()
+        for j, code in suspects:
+            k = position[j]
+            value = ends[int(code.low > 0), k]
+            if is_far(code, float(value), low[k], high[k], deviation[k]):
+                fills.add((j, code))
+                spellings.add(code.text if j in source.packed else str(value).removesuffix(".0"))
+                affected.add(j)
         if fills:
             blanks = [partial(blank_in_columns, fills)] * len(chunks)
             chunks.blank(blanks, rest if fills == suspects else None)
-            found |= fills
-    if not found:
+    if not affected:
         return []
-    codes = listing(sorted({code.text for _, code in found}))
-    names = listing([source.names[j] for j in sorted({j for j, _ in found})], 5)
+    count = before - chunks.moments.count.sum()
+    names = listing([source.names[j] for j in sorted(affected)], 5)
     return [
-        f"Read as gaps (the fill code {codes}): {before - chunks.moments.count.sum():,} values of "
+        f"Read as gaps (the fill code {listing(sorted(spellings), 5)}): {count:,} values of "
         f"{names}; --keep-fill-codes reads them as values."
     ]
 
@@ -67,9 +68,9 @@ def _without(blank: Blank, chunk: Chunk) -> Array:
 
 def leave_out_background(chunks: Chunks, source: Source[Any]) -> list[str]:
     """Make gaps of the zeros around an image, and return the note that says so."""
-    if not isinstance(source, Raster) or source.low_end is None:
+    if not isinstance(source, Raster) or source.background is None:
         return []
-    zero = source.unpack(np.zeros((1, len(chunks.columns)), chunks.dtype), chunks.columns)
+    zero = source.zero(chunks.columns, chunks.dtype)
     if not ((chunks.moments.low <= zero) & (zero <= chunks.moments.high)).all():
         return []
     count, blanks = find_background(chunks, source)

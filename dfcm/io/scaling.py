@@ -35,9 +35,13 @@ def prepare(
     scale = scale or ("standard" if data.source.is_table else "none")
     if scale == "rows" and len(data.features) < 2:
         raise ValueError("--scale rows needs at least 2 features; got 1")
-    unscaled = Preprocessing("none" if scale == "standard" else scale, log)
-    if scale == "rows":
-        unscaled = replace(unscaled, keep_flat_rows=keep_flat_rows)
+    ranges = (*data.moments.low.tolist(),), (*data.moments.high.tolist(),)
+    unscaled = Preprocessing(
+        "none" if scale == "standard" else scale,
+        log,
+        keep_flat_rows=keep_flat_rows and scale == "rows",
+        ranges=ranges,
+    )
     moments = data.moments if unscaled == Preprocessing() else _moments(data, unscaled)
     if not moments.count.any():
         raise ValueError("every row is flat or has one value, so --scale rows finds no shapes")
@@ -58,7 +62,8 @@ def prepare(
     varies = others.variance > 0
     std = np.sqrt(np.where(varies, others.variance, moments.variance))
     mean = np.where(varies, others.mean, moments.mean)
-    return Preprocessing(scale, log, (*mean.tolist(),), (*np.where(std > 0, std, 1).tolist(),))
+    std[std == 0] = 1
+    return replace(unscaled, scale=scale, mean=(*mean.tolist(),), std=(*std.tolist(),))
 
 
 def _moments(data: Dataset, preprocessing: Preprocessing, without: Collection[int] = ()) -> Moments:

@@ -30,7 +30,7 @@ class ReadOptions:
         Whether a text table or sheet has a row of column names.
     skip_rows : sequence of int
         Lines to pass over in each text table or sheet, counted from 1.
-    na : sequence of str
+    na : sequence of str or number
         Further words or numbers that stand for a gap.
     sheet : str, optional
         Of a workbook; by default the first.
@@ -58,6 +58,9 @@ class ReadOptions:
     pages: str | None = None
     keep_fill_codes: bool = False
     keep_background: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "na", tuple(map(str, self.na)))
 
 
 class Words(NamedTuple):

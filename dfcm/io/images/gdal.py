@@ -1,14 +1,18 @@
-"""Opening files through rasterio."""
+"""What dfcm asks of GDAL, through rasterio."""
 
 from __future__ import annotations
 
 import errno
+import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from dfcm.arrays import Array
 from dfcm.io.errors import require
 
 
@@ -30,3 +34,11 @@ def open_raster(
         if mode == "w":
             raise OSError(errno.EIO, f"GDAL cannot write ({cause})", str(path)) from error
         raise ValueError(f"it is cut short or damaged ({cause})") from error
+
+
+def shift_between(crs: Any, other: Any, point: Array) -> float:
+    """How far a point's coordinates change from one CRS to the other."""
+    transform = require("rasterio.warp", "geotiff").transform
+    with suppress(Exception):  # rasterio keeps the classes of GDAL's errors private
+        return math.dist(point, np.ravel(transform(crs, other, *point[:, None])))
+    return math.inf

@@ -19,7 +19,7 @@ class Nifti(Raster):
     """The file's last spatial axis varies slowest, so `grid` is its shape reversed."""
 
     results = ("labels.nii.gz", "memberships.nii.gz")
-    low_end = 0.23  # less than on a map, since resampling blurs a brain's rim toward zero
+    background = "scan"
 
     def _open(self) -> Any:
         return require("nibabel", "nifti").load(self.path)
@@ -33,6 +33,13 @@ class Nifti(Raster):
     def _pixels(self, part: slice, columns: Sequence[int]) -> Array:
         slab = self._open().dataobj[(*[slice(None)] * (len(self.grid) - 1), part)]
         return pick(as_floats(slab.T.reshape(len(self.names), -1).T), columns)
+
+    def zero(self, columns: Sequence[int], dtype: Any) -> Array:
+        """Scaled to whole numbers, a zero comes back as the nearest step."""
+        stored = self._open().dataobj
+        steps = -stored.inter / stored.slope
+        nearest = round(steps) * stored.slope + stored.inter if stored.dtype.kind in "iu" else 0
+        return np.full(len(columns), nearest, dtype)
 
     def picture(self, thumbnails: Sequence[Array]) -> Array:
         return np.concatenate(thumbnails).T

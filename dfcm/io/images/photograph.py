@@ -37,8 +37,8 @@ class Photograph(Raster):
             limits.check("pixels", prod(image.size), limits.PHOTOGRAPH_PIXELS, advice)
             limits.check_room("decoding it", 4 * prod(image.size), advice)
             # Pillow would keep only the upper byte of these.
-            stored = image.tile[0].args
-            self.is_deep = image.format == "PNG" and stored in _DEEP_COLOUR
+            stored = image.tile[0].args if image.format == "PNG" else None
+            self.is_deep = stored in _DEEP_COLOUR
             self.is_grey = stored == "LA;16B" or self._is_grey(image)
             is_turned = not self.is_deep and _orientation(image) > 4
             self.grid = image.size if is_turned else image.size[::-1]

@@ -6,13 +6,14 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.io import limits
 from dfcm.io.errors import reading
+from dfcm.io.images.gdal import shift_between
 from dfcm.io.source import Block, ReadOptions, Source
 
 
@@ -25,8 +26,7 @@ class Raster(Source[slice]):
     grid: tuple[int, ...]
     affine: Array | None = None
     crs: Any = None
-    # Where zeros around the image may be background, the `low_end` of `find_background`.
-    low_end: float | None = None
+    background: Literal["map", "scan"] | None = None  # what it is, if zeros may surround it
 
     def __init__(
         self, path: Path, options: ReadOptions, scratch: Path, is_mask: bool = False
@@ -52,15 +52,21 @@ class Raster(Source[slice]):
     def _line_bytes(self) -> int:
         return 4 * prod(self.grid[1:]) * len(self.names)
 
+    def zero(self, columns: Sequence[int], dtype: Any) -> Array:
+        """What the program that cut out the image left around it, for each of these bands."""
+        return np.asarray(self.unpack(np.zeros((1, len(columns)), dtype), columns)[0])
+
     def keep_within(self, mask: Raster) -> None:
         if mask.grid != self.grid:
             raise ValueError(f"the mask's grid is {mask.grid}, the image's {self.grid}")
-        if self.crs and mask.crs and mask.crs != self.crs:
-            raise ValueError(
-                f"the mask's CRS is {mask.crs}, the image's {self.crs}; reproject it to match"
-            )
         if self.affine is not None and mask.affine is not None:
             pixel = np.abs(self.affine[:-1, :-1]).max()
+            # One CRS can be written in many ways, so see whether the two move the image's corner.
+            differ = self.crs and mask.crs and mask.crs != self.crs
+            if differ and not shift_between(mask.crs, self.crs, self.affine[:2, -1]) < pixel / 2:
+                raise ValueError(
+                    f"the mask's CRS is {mask.crs}, the image's {self.crs}; reproject it to match"
+                )
             if not np.allclose(mask.affine, self.affine, rtol=0, atol=pixel / 100):
                 raise ValueError("the mask lies elsewhere than the image; resample it to match")
         self.mask = mask

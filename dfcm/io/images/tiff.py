@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import errno
+import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from dfcm.io.source import as_floats, distinct, pick, result_names
 
 _COLOURS = ["red", "green", "blue"]
 _SAMPLE_SIDE = 512
+_STACK = re.compile(r'(?s)^ImageJ=.*\nimages=(?!1\n)|"truncated": true')
 
 
 class Tiff(Raster):
@@ -32,6 +34,11 @@ class Tiff(Raster):
             if file.subdatasets:
                 self.pages, notes = arrange_pages(self.path, self.options.pages)
                 self.notes += notes
+            elif _STACK.search(file.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")):
+                raise ValueError(
+                    "it is a stack with only its first page listed, as ImageJ saves one above "
+                    "4 GB; save it as OME-TIFF"
+                )
             self.grid = (len(self.pages), *file.shape) if len(self.pages) > 1 else file.shape
             self._inspect_place(file)
             self._inspect_bands(file)
@@ -41,7 +48,7 @@ class Tiff(Raster):
         if not file.transform.is_identity and len(self.grid) == 2:
             self.affine = np.reshape(file.transform, (3, 3))
         if file.crs or self.affine is not None or file.gcps[0] or file.rpcs:
-            self.low_end, self.is_byte_map = 0.3, file.dtypes[0] in ("uint8", "int8")
+            self.background, self.is_byte_map = "map", file.dtypes[0] in ("uint8", "int8")
 
     def _inspect_bands(self, file: Any) -> None:
         self.palette: Array | None = None
@@ -51,31 +58,32 @@ class Tiff(Raster):
         for b, kind in enumerate(file.colorinterp):
             if kind.name != "alpha" or file.count == 1:
                 continue
+            self._alpha |= (tagged := {page * file.count + b for page in range(n_pages)})
             if _is_transparency(file, b + 1):
-                self._alpha = {page * file.count + b for page in range(n_pages)}
+                self.not_features |= dict.fromkeys(tagged, "transparency")
             else:
                 self.notes.append(
                     f"{names[b]} is tagged as transparency but does not look like it, and is a "
                     f"feature; --exclude {names[b]} leaves it out."
                 )
-        self.not_features = dict.fromkeys(self._alpha, "transparency")
         self.named = all(name for j, name in enumerate(own) if j not in self._alpha)
-        if file.colorinterp[0].name == "palette" and len(names) == 1 and not self.is_mask:
+        if len(names) == 1 and not self.is_mask and _has_palette(file):
             self.palette = np.array(list(file.colormap(1).values()), np.float32)
             self.palette[self.palette[:, 3] == 0] = np.nan
             self.not_features[0] = "the indices of a palette"
-            names, self.is_byte_map, self.low_end = [*names, *_COLOURS], False, None
+            names, self.is_byte_map, self.background = [*names, *_COLOURS], False, None
         self.names = distinct(names)
         steps = list(zip(file.scales, file.offsets, strict=True)) * n_pages
         self.packed = {j: step for j, step in enumerate(steps) if step != (1, 0)}
 
     def _pixels(self, part: slice, columns: Sequence[int]) -> Array:
+        alpha = self._alpha - {*columns}  # unless it is a feature, it acts as it is tagged
         if len(self.grid) == 3:
-            bands = np.concatenate([_bands(pages, None) for pages in self.pages[part]], axis=1)
+            bands = np.hstack([_bands(pages, None, alpha) for pages in self.pages[part]])
         else:
-            bands = _bands(self.pages[0], ((part.start, part.stop), (0, self.grid[1])))
+            bands = _bands(self.pages[0], ((part.start, part.stop), (0, self.grid[1])), alpha)
         values = bands.T
-        for j in self._alpha - {*columns}:
+        for j in alpha:
             values[bands[j] == 0] = np.nan
         if self.palette is not None:
             colours = self.palette[np.nan_to_num(bands[0]).astype(int), :3]
@@ -125,18 +133,28 @@ def _is_transparency(file: Any, band: int) -> bool:
     """GDAL tags any fourth byte band as alpha. A real one is mostly clear or opaque."""
     sample = file.read(band, out_shape=tuple(min(side, _SAMPLE_SIDE) for side in file.shape))
     seen = sample[sample > 0]
-    return bool(2 * np.count_nonzero(seen == seen.max(initial=0)) >= len(seen))
+    nearly = 0.98 * np.iinfo(seen.dtype).max if seen.dtype.kind == "u" else np.inf
+    return bool(2 * np.count_nonzero(seen >= min(seen.max(initial=0), nearly)) >= len(seen))
 
 
-def _bands(pages: Sequence[str], window: Any) -> Array:
-    """Bands x pixels, with NaN for nodata."""
+def _has_palette(file: Any) -> bool:
+    """GDAL makes up a ramp of greys for an image of one bit, or one whose zero is white."""
+    if file.colorinterp[0].name != "palette":
+        return False
+    colours = np.array(list(file.colormap(1).values()))[:, :3]
+    ramp = np.linspace(0, 255, len(colours))[:, None]
+    return not any(np.allclose(colours, greys, atol=1) for greys in (ramp, ramp[::-1]))
+
+
+def _bands(pages: Sequence[str], window: Any, alpha: Collection[int]) -> Array:
+    """Bands x pixels, with NaN for nodata, except in the bands of `alpha`."""
     bands = []
     for page in pages:
         with open_raster(page) as file:
             values = as_floats(file.read(window=window))
             for band, flags in enumerate(file.mask_flag_enums):
                 # GDAL takes alpha for a mask only in some layouts, and there without looking.
-                if not {flag.name for flag in flags} & {"all_valid", "alpha"}:
+                if band not in alpha and not {f.name for f in flags} & {"all_valid", "alpha"}:
                     values[band][file.read_masks(band + 1, window=window) == 0] = np.nan
         bands.append(values.reshape(len(values), -1))
     return bands[0] if len(bands) == 1 else np.concatenate(bands)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -15,7 +15,7 @@ from dfcm.io.source import Words
 
 GAPS = (
     *("", "na", "n/a", "<na>", "nan", "null", "none", "?", "-", "--", "."),
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),  # a spreadsheet's errors
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"),
 )
 # A cell for each (column, mark that it reads with as a decimal, whether with that mark only).
 Evidence = dict[tuple[int, str, bool], str]
@@ -111,18 +111,25 @@ def decimal_evidence(columns: Iterable[pa.Array]) -> Evidence:
     return found
 
 
-def choose_decimals(evidence: Evidence, n_columns: int, delimiter: str) -> list[str]:
-    """Each column's decimal mark: the one that it proves, else the one that the others prove."""
+def choose_decimals(
+    evidence: Evidence, n_columns: int, delimiter: str, number_cells: Collection[int]
+) -> list[str]:
+    """Each column's decimal mark: the one that it proves, else the one that the others prove.
+
+    The columns of `number_cells` hold a workbook's own numbers, which have a point even where they
+    look like 1.234. They say nothing of the text beside them.
+    """
     order = ",." if delimiter == ";" else ".,"
     proven = [mark for mark in order if any(key[1:] == (mark, True) for key in evidence)]
     marks = []
     for j in range(n_columns):
         own = [mark for mark in order if (j, mark, True) in evidence]
         doubtful = evidence.get((j, ",", False)) or evidence.get((j, order[1], False))
-        if doubtful and not own and len(proven) != 1:
+        is_mixed = j in number_cells and "," in proven
+        if doubtful and (is_mixed or (not own and len(proven) != 1)):
             raise ValueError(
                 f"{doubtful!r} in column {j + 1} may have a decimal mark or a thousands separator; "
                 "name the decimal mark with --decimal . or --decimal ,"
             )
-        marks.append((*own, *proven, ".")[0])
+        marks.append("." if j in number_cells else (*own, *proven, ".")[0])
     return marks

@@ -10,8 +10,9 @@ from math import gcd, isnan
 from dfcm.io.tables.records import Row
 
 _NAME_OF_LABELS = re.compile(
-    r"(gene|protein|probe|transcript|sample|subject|patient|country|cluster|label|row|symbol|"
-    r"name|id)s?([ ._]?(id|name|symbol|ref)s?)?",
+    r"(.*[ ._])?(gene|protein|peptide|probe|transcript|mirna|locus|metabolite|compound|feature|"
+    r"accession|sample|subject|patient|species|country|cluster|label|row|symbol|name|id)s?"
+    r"([ ._]?(id|name|symbol|ref)s?)?",
     re.IGNORECASE,
 )
 
@@ -21,7 +22,8 @@ def holds_times(row: Row, numeric: Sequence[int]) -> bool:
 
 
 def rises(cells: Sequence[str]) -> bool:
-    return len(cells) > 1 and all(a < b for a, b in pairwise(map(_value, cells)))
+    """Replicates repeat a time."""
+    return len({*cells}) > 1 and all(a <= b for a, b in pairwise(map(_value, cells)))
 
 
 def numbers_are_names(first: Row, rest: Sequence[Row], numeric: Sequence[int]) -> bool:
@@ -32,7 +34,7 @@ def numbers_are_names(first: Row, rest: Sequence[Row], numeric: Sequence[int]) -
     if not rest:
         return False
     columns = [j for j in numeric if first.kinds[j] == "n"]
-    labels = [j for j, kind in enumerate(first.kinds) if kind in "w " and j not in columns]
+    labels = [j for j, kind in enumerate(first.kinds) if kind == "w" or (j, kind) == (0, " ")]
 
     def values(row: Row) -> list[float]:
         return [_value(row.cells[j]) for j in columns]
@@ -56,7 +58,12 @@ def numbers_are_names(first: Row, rest: Sequence[Row], numeric: Sequence[int]) -
 
     def is_unlike_its_column(j: int) -> bool:
         """The word gene above g1, g2, ... or above TP53, ACTB, ..."""
-        return len(rest) >= 10 and _form(first.cells[j]) not in {_form(r.cells[j]) for r in rest}
+        is_text = j not in numeric
+        return (
+            is_text
+            and len(rest) >= 20
+            and _form(first.cells[j]) not in {_form(r.cells[j]) for r in rest}
+        )
 
     def is_foreign(j: int) -> bool:
         """A whole number above fractions, or one far outside its column."""
@@ -74,20 +81,23 @@ def numbers_are_names(first: Row, rest: Sequence[Row], numeric: Sequence[int]) -
 
     varies = len(set(own)) > 1
     like_it = (is_series(row) and is_as_round(row) for row in rest)
-    in_order = varies and len(own) > 2 and own[::direction] == sorted(own)
     signs = [
         any(first.kinds[j] == "w" for j in numeric),
         varies and all(map(is_foreign, columns)),
         varies and is_series(first) and sum(like_it) <= len(rest) / 20 - 0.5,
         any(map(is_name_of_labels, labels)),
-        in_order and any(map(is_unlike_its_column, labels)),
+        varies and any(map(is_unlike_its_column, labels)),
     ]
     if sum(signs) + (any(signs) and first.kinds[0] == " ") == 1:
-        raise ValueError(
-            f"line {first.line} may be column names or a row of data; "
-            "say which with --header or --no-header"
-        )
+        raise doubt(first)
     return any(signs)
+
+
+def doubt(row: Row) -> ValueError:
+    return ValueError(
+        f"line {row.line} may be column names or a row of data; "
+        "say which with --header or --no-header"
+    )
 
 
 def _form(cell: str) -> tuple[bool, ...]:

@@ -9,7 +9,7 @@ from statistics import median_low
 
 from dfcm.io.source import ReadOptions
 from dfcm.io.tables.cells import ANY_NUMBER, gaps
-from dfcm.io.tables.header import holds_times, numbers_are_names, rises
+from dfcm.io.tables.header import doubt, holds_times, numbers_are_names, rises
 from dfcm.io.tables.records import WHITESPACE, Row, records
 from dfcm.io.tables.spreadsheet import unescape
 
@@ -91,7 +91,9 @@ class _Body:
         """Whether a first row of numbers is the header."""
         rest = [row for row in self.rows if row.line > first.line]
         if rest and self.lacks_one(first):
-            return 0 not in self.numeric or rises(first.cells)
+            if 0 in self.numeric and not rises(first.cells):
+                raise doubt(first)
+            return True
         return len(first.cells) == self.width and numbers_are_names(first, rest, self.numeric)
 
     def merit(self, row: Row) -> tuple[bool, bool, int]:
@@ -154,7 +156,9 @@ def _commonest(rows: list[Row]) -> list[Row]:
 def _check_row_names(header: Row, body: list[Row], delimiter: str) -> None:
     labels = [row.cells[0] for row in body]
     bare = delimiter == "," and len(body[0].cells) == 2 and body[0].kinds[0] == "n"
-    measured = any(row.kinds[0] == "n" and not row.cells[0].strip().isdigit() for row in body)
+    # R numbers the copies of row 7 as 7.1, 7.2 and so on.
+    fractions = sum(row.kinds[0] == "n" and not row.cells[0].strip().isdigit() for row in body)
+    measured = 2 * fractions > len(body)
     if bare or measured or len(set(labels)) < len(labels):
         raise ValueError(
             f"line {header.line} has one field fewer than the rows; if it is a title use "

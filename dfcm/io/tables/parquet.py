@@ -60,7 +60,7 @@ class ParquetTable(Source[RowGroups]):
         self._widths: dict[str, int] = {}
         names: list[str] = []
         for field in self.schema:
-            if is_vector(field.type) and (width := _width(files, field.name)):
+            if is_vector(field.type) and (width := _width(files, field)):
                 self._widths[field.name] = width
                 self.vectors[field.name] = range(len(names), len(names) + width)
                 self._places += [(field.name, k) for k in range(width)]
@@ -207,37 +207,41 @@ def _lists(cells: pa.Array) -> pa.Array:
     return getattr(cells, "storage", cells)
 
 
-def _int96_columns(parquet: pq.ParquetFile) -> list[str]:
-    columns = map(parquet.schema.column, range(len(parquet.schema)))
-    return [c.path for c in columns if c.physical_type == "INT96" and c.path == c.name]
-
-
 def _footer(file: File, int96_unit: str) -> _Footer:
     with _opened(file, int96_unit) as parquet:
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         sizes = [(group.num_rows, group.total_byte_size) for group in groups]
-        return _Footer(parquet.schema_arrow, sizes, bool(_int96_columns(parquet)))
+        has_int96 = any(column.physical_type == "INT96" for column in parquet.schema)
+        return _Footer(parquet.schema_arrow, sizes, has_int96)
 
 
-def _width(files: Sequence[File], name: str) -> int:
-    """The length of a column's first lists, or 0 if they differ."""
+def _width(files: Sequence[File], field: pa.Field) -> int:
+    """The length of a column's lists, or 0 if they differ.
+
+    Lists of floats are judged by their first rows. Whole numbers are more often tags or tokens.
+    """
+    lengths: set[int] = set()
     for file in files:
         with _opened(file) as parquet:
-            for batch in parquet.iter_batches(256, columns=[name], use_threads=False):
-                if lengths := {*pc.list_value_length(_lists(batch[0])).to_pylist()} - {0, None}:
-                    width = int(lengths.pop())
-                    limits.check_shape(len(batch), width)
-                    return 0 if lengths else width
-    return 0
+            for batch in parquet.iter_batches(1024, columns=[field.name], use_threads=False):
+                lists = _lists(batch[0])
+                lengths |= {*pc.list_value_length(lists).unique().to_pylist()} - {0, None}
+                limits.check_shape(len(batch), max(lengths, default=0))
+                if len(lengths) > 1:
+                    return 0
+                if lengths and pa.types.is_floating(lists.type.value_type):
+                    return lengths.pop()
+    return max(lengths, default=0)
 
 
 def _outlasts_nanoseconds(file: File) -> bool:
     """Spark's times have nanoseconds and reach the year 9999. Arrow holds only one or the other."""
+    fine = _footer(file, "ns").schema
     with _opened(file, "us") as parquet:
+        fields = [field for field in fine if field != parquet.schema_arrow.field(field.name)]
         try:
-            for batch in parquet.iter_batches(columns=_int96_columns(parquet), use_threads=False):
-                for times in batch.columns:
-                    times.cast(pa.timestamp("ns"))
+            for batch in parquet.iter_batches(columns=[f.name for f in fields], use_threads=False):
+                batch.cast(pa.schema(fields))
         except pa.ArrowInvalid:
             return True
     return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from dfcm.io.errors import reading
 from dfcm.io.files import File
 
 _UNNAMED_INDEX = "__index_level_0__"
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,17}")
 
 
 class RangeIndex(NamedTuple):
@@ -81,15 +83,13 @@ def _with_named_range(schema: pa.Schema) -> pa.Schema:
 
 
 def _type_of(texts: list[str | None]) -> pa.DataType:
-    """Of a partition's values. Arrow's own guess would make 1234 of the postcode 01234."""
-    cells = pa.array(texts, pa.string())
-    if not any(text and text[0] == "0" and text[1:].isdigit() for text in texts):
-        for kind in pa.int64(), pa.float64():
-            with suppress(pa.ArrowInvalid):
-                cells.cast(kind)
-                # Floats would round a long code.
-                if kind == pa.int64() or any(text and "." in text for text in texts):
-                    return kind
+    """Numbers where they read back the same. Arrow's own guess would make 1234 of 01234."""
+    fractions = [text for text in texts if text is not None and not _WHOLE.fullmatch(text)]
+    if not fractions:
+        return pa.int64()
+    with suppress(ValueError):
+        if all("." in text and str(float(text)) == text for text in fractions):
+            return pa.float64()
     return pa.string()
 
 

@@ -104,14 +104,13 @@ class TextTable(Source[Lines]):
         current_executor().check_visible({part.plain for part in parts})
         if self.options.decimal is None:
             evidence = self._decimal_evidence(next(cut(first, 1 << 16)))
-            if not any(proof for _, _, proof in evidence):
+            if self._number_cells or not any(proof for _, _, proof in evidence):
                 for found in current_executor().stream(self._decimal_evidence, parts):
                     evidence = found | evidence
             with reading(first.file):
-                self.decimals = choose_decimals(evidence, len(self.names), first.layout.delimiter)
-            # A workbook's own numbers are not in doubt, even where they look like 1.234.
-            marks = enumerate(self.decimals)
-            self.decimals = ["." if j in self._number_cells else mark for j, mark in marks]
+                self.decimals = choose_decimals(
+                    evidence, len(self.names), first.layout.delimiter, self._number_cells
+                )
         if "," in self.decimals:
             self.decimal = ","
             self.notes.append("Read with decimal commas.")
