@@ -74,7 +74,7 @@ def main():
         write_blobs(data, args.megabytes)
         ours = seconds("-m", "dfcm", "fit", data, "-c", N_CLUSTERS, "-o", out, repeat=2)
         bare = min(bare_pyarrow(data, out / "memberships.csv", folder / "copy") for _ in range(2))
-        show(f"{args.megabytes} MB of CSV", ours, bare, "pyarrow, read and write", 2)
+        show(f"{args.megabytes} MB of CSV", ours, bare, "pyarrow, read and write", 1.2)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,9 @@ class SparseEuclidean(NamedTuple):
                 centers[f, i] = self.centers[i, f] * scale
                 squares[i] += centers[f, i] ** 2
         t = new_tile(centers, squares, scale, 1, c, np.empty((1, p + 1, c), np.float64))
-        tree, masses = np.empty((p + 1, c), np.float64), np.empty((2 * p + 1, c), np.float64)
+        # In one block: after several, malloc returns the memory to the system on each call.
+        tables = np.empty((3 * p + 2, c), np.float64)
+        tree, masses = tables[: p + 1], tables[p + 1 :]
         tree[-1, 0] = masses[-1, 0] = False
         return Tile(tree, t.spare, masses, t.table, t.per_row, centers, squares, t.sums, scale)
 
