@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import os
 import pickle
 import sqlite3
 import tarfile
@@ -77,6 +78,14 @@ def test_a_folder_is_read_whole_and_what_is_passed_over_is_named():
     assert any("Subfolders" in note and "glob" in note for note in data.notes)
     io.write_memberships(data, MODEL, "out")
     assert pd.read_csv("out/memberships.csv")["z"].fillna(0).tolist() == [0] * 48 + [9] * 12
+
+
+@pytest.mark.parametrize("data", [".", "./", "../t", "../t/.", "*.csv", "../t/*.csv", "../*/"])
+def test_relative_paths_from_a_folder_with_brackets(monkeypatch, data):
+    spread("run [1]/t/1.csv", "run [1]/t/2.csv")
+    os.mkfifo("run [1]/t/pipe")
+    monkeypatch.chdir("run [1]/t")
+    assert_array_equal(rows_of(data), X)
 
 
 @pytest.mark.parametrize("data", ["t", "t/", "t/*", "t/**/0*"])

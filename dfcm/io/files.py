@@ -148,13 +148,14 @@ def find_files(data: str | os.PathLike[str]) -> Found:
         if not files:
             raise ValueError(f"{root} holds no text, workbook or Parquet table")
     else:
-        files, passed_over = _matches(root)
+        files, passed_over = _matches(root, os.fspath(data))
         if not files:
             if root.local:
                 raise FileNotFoundError(errno.ENOENT, "No such file", os.fspath(data))
             raise FileNotFoundError(errno.ENOENT, "No such file, or no access", str(root))
-        while glob.has_magic(root.path):
-            root = root.parent
+        pattern = os.fspath(data).rstrip("/")
+        while glob.has_magic(pattern):
+            root, pattern = root.parent, pattern.rpartition("/")[0]
     files = sorted((_with_partition(file, root) for file in files), key=_natural_order)
     if files[0].is_parquet():
         _refuse_table_formats(files)
@@ -173,12 +174,14 @@ def _kind(file: File) -> str | None:
     )
 
 
-def _matches(pattern: File) -> tuple[list[File], list[File]]:
+def _matches(pattern: File, typed: str) -> tuple[list[File], list[File]]:
     """The files that match, and the tables in the folders that do; and the other files in those."""
-    # fsspec's own glob does not follow links to folders.
-    find = pattern.fs.glob if not pattern.local else lambda path: glob.glob(path, recursive=True)
+    if "://" in typed:
+        places = [File(pattern.fs, path) for path in pattern.fs.glob(pattern.path)]
+    else:  # fsspec would not follow links, and would take a [ in the current folder for a pattern
+        places = [File.at(path) for path in glob.glob(typed, recursive=True)]
     files, inside, seen = [], list[File](), set[str]()
-    for place in (File(pattern.fs, path) for path in find(pattern.path)):
+    for place in places:
         if _kind(place) == "directory":
             inside += [] if "**" in pattern.path else _walk(place, seen)
         elif place.suffix or not place.name.startswith("_"):
@@ -198,9 +201,9 @@ def _walk(folder: File, seen: set[str]) -> Iterator[File]:
         is_below = entry.path.rstrip("/").startswith(f"{folder.path.rstrip('/')}/")
         if not is_below or entry.name.startswith((".", "~$")):
             continue
-        if not _NO_DATA.fullmatch(entry.name) and _kind(entry) == "directory":
+        if (kind := _kind(entry)) == "directory" and not _NO_DATA.fullmatch(entry.name):
             yield from _walk(entry, seen)
-        else:
+        elif kind != "other":  # looking into a pipe would wait for ever
             yield entry
 
 
