@@ -226,6 +226,6 @@ def _by_reason(names: Sequence[str], left_out: dict[int, str]) -> list[str]:
         groups[reason].append(names[j])
     notes = [f"Left out ({reason}): {listing(group)}." for reason, group in groups.items()]
     # The others are the user's own choice, or hold no numbers.
-    if any(r not in (_EXCLUDED, _NOT_CHOSEN, _TEXT, _EMPTY) and "type" not in r for r in groups):
+    if any(not r.startswith((_EXCLUDED, _NOT_CHOSEN, _TEXT, _EMPTY, "of type")) for r in groups):
         notes[-1] += " --columns chooses the features instead."
     return notes

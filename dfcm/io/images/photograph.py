@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from threading import Lock
-from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from dfcm.arrays import Array
 from dfcm.engine.executor import current_executor
@@ -40,15 +39,16 @@ class Photograph(Raster):
             stored = image.tile[0].args if image.format == "PNG" else None
             self.is_deep = stored in _DEEP_COLOUR
             self.is_grey = stored == "LA;16B" or self._is_grey(image)
-            is_turned = not self.is_deep and _orientation(image) > 4
-            self.grid = image.size if is_turned else image.size[::-1]
         self.names = ["grey"] if self.is_grey else ["red", "green", "blue"]
-        self._pixel: np.dtype[Any] | None = None
-        if not current_executor().remote or prod(self.grid) > _FEW_PIXELS:
-            with self.copy.open("wb") as copy:
-                for strip in self._strips():
-                    copy.write(strip.tobytes())
-            self._pixel = np.dtype((strip.dtype, strip.shape[2:]))
+        # The grid is known only now: a PNG may say after its pixels that it is turned.
+        height = 0
+        with self.copy.open("wb") as copy:
+            for strip in self._strips():
+                copy.write(strip.tobytes())
+                height += len(strip)
+        self.grid, self._pixel = (height, strip.shape[1]), np.dtype((strip.dtype, strip.shape[2:]))
+        self._reads_copy = not current_executor().remote or prod(self.grid) > _FEW_PIXELS
+        if self._reads_copy:
             current_executor().check_visible([self.copy])
 
     def _is_grey(self, image: Image.Image) -> bool:
@@ -56,19 +56,17 @@ class Photograph(Raster):
 
     def _strips(self) -> Iterator[Array]:
         """Lines x width x bands, with a further band of opacity where the image has one."""
-        height, width = self.grid
-        step = max(_STRIP_PIXELS // width, 1)
-        spans = [(top, min(top + step, height)) for top in range(0, height, step)]
         if self.is_deep:
             with open_raster(self.path, driver="PNG") as file:
-                for span in spans:
-                    bands = file.read(file.indexes[: len(self.names)], window=(span, (0, width)))
-                    yield np.dstack([*bands, file.dataset_mask(window=(span, (0, width)))])
+                for span in _spans(*file.shape):
+                    window = span, (0, file.width)
+                    bands = file.read(file.indexes[: len(self.names)], window=window)
+                    yield np.dstack([*bands, file.dataset_mask(window=window)])
             return
         with _opened(self.path) as image:
             ImageOps.exif_transpose(image, in_place=True)
-            for top, bottom in spans:
-                strip = image.crop((0, top, width, bottom))
+            for top, bottom in _spans(image.height, image.width):
+                strip = image.crop((0, top, image.width, bottom))
                 mode = {"1": "L", "LA": "L"}.get(strip.mode, strip.mode) if self.is_grey else "RGB"
                 rgba = strip.convert("RGBA") if strip.has_transparency_data else None
                 colours = (rgba if rgba and not self.is_grey else strip).convert(mode)
@@ -77,7 +75,7 @@ class Photograph(Raster):
 
     def _pixels(self, part: slice, columns: Sequence[int]) -> Array:
         width = self.grid[1]
-        if self._pixel is None:
+        if not self._reads_copy:
             stored = np.concatenate(list(self._strips()))[part]
         else:
             count, offset = (part.stop - part.start) * width, part.start * width
@@ -110,8 +108,9 @@ class Photograph(Raster):
         write_pages(folder / self.results[1], slabs, (n_clusters, *self.grid), "float32")
 
 
-def _orientation(image: Image.Image) -> int:
-    return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+def _spans(height: int, width: int) -> list[tuple[int, int]]:
+    step = max(_STRIP_PIXELS // width, 1)
+    return [(top, min(top + step, height)) for top in range(0, height, step)]
 
 
 @contextmanager

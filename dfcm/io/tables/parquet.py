@@ -57,11 +57,9 @@ class ParquetTable(Source[RowGroups]):
             footers |= {file: _footer(file, "us") for file in with_int96}
         self.schema, labels = joint_schema({file: footers[file].schema for file in files})
         self._places: list[tuple[str, int | None]] = []  # each column's field, and element of it
-        self._widths: dict[str, int] = {}
         names: list[str] = []
         for field in self.schema:
             if is_vector(field.type) and (width := _width(files, field)):
-                self._widths[field.name] = width
                 self.vectors[field.name] = range(len(names), len(names) + width)
                 self._places += [(field.name, k) for k in range(width)]
                 names += numbered(field.name, width)
@@ -148,7 +146,7 @@ class ParquetTable(Source[RowGroups]):
 
     def _vectors(self, part: RowGroups, name: str, cells: pa.Array) -> Array:
         """A column of lists as rows x elements. An empty or missing list is a row of gaps."""
-        lists, width = _lists(cells), self._widths[name]
+        lists, width = _lists(cells), len(self.vectors[name])
         lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
         for row in np.flatnonzero((lengths != width) & (lengths > 0)):
             raise ValueError(
