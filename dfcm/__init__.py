@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dfcm import metrics, plot
+    from dfcm.estimators.evidence import evidence
     from dfcm.estimators.fcm import FuzzyCMeans
     from dfcm.estimators.kmfcm import KMFCM
     from dfcm.estimators.pso import PSOFuzzyCMeans
@@ -19,6 +20,7 @@ __all__ = [
     "FuzzyCMeans",
     "PSOFuzzyCMeans",
     "divide_and_conquer",
+    "evidence",
     "load",
     "metrics",
     "plot",
@@ -31,6 +33,7 @@ _HOMES = {
     "KMFCM": "estimators.kmfcm",
     "PSOFuzzyCMeans": "estimators.pso",
     "divide_and_conquer": "estimators.start",
+    "evidence": "estimators.evidence",
     "load": "estimators.storage",
 }
 

@@ -78,8 +78,8 @@ def _tiny_clusters(terms: Terms, clusters: list[int]) -> str:
 
 def _no_evidence(terms: Terms) -> str:
     return (
-        "There is no evidence of clusters: the data cluster no better than a copy with shuffled "
-        "columns. Centres lie on each other, and the even memberships say so truly."
+        "There is no evidence of clusters: rows do not thin out between the centres, and they "
+        "cluster no better than a copy with shuffled columns. The labels only cut up one cloud."
     )
 
 

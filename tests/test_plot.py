@@ -125,7 +125,7 @@ def test_clusters_beat_their_shuffled_copy_and_noise_does_not(scale):
     for X, expected in (blobs, True), (np.random.default_rng(0).normal(size=(1000, 4)), False):
         model = fitted(Preprocessing(scale).apply(X), 6)
         model.preprocessing_ = Preprocessing(scale)
-        assert Sampled(model, X).shuffle.passed is expected
+        assert Sampled(model, X).evidence.beats_shuffled is expected
 
 
 def test_convergence_shows_the_swarm_and_the_passes():

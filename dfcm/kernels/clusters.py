@@ -1,12 +1,16 @@
-"""Loops over hard clusters that the start runs many times: their margins, and their merging."""
+"""Loops over hard clusters that the start runs many times: their margins, valleys and merging."""
 
 import math
+
+import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.kernels.jit import kernel
 
 # The lines of `measure_margins`' table, which has a column for each cluster.
 ROWS, WEIGHT, MEAN, SQUARE = range(4)
+# Of the distance between two centres: how far a window reaches to each side of its middle.
+_WINDOW = 0.2
 
 
 @kernel
@@ -67,3 +71,52 @@ def merge_cells(squares: Array, shares: Array, count: int, groups: Array) -> Non
             joint = (1 - t) * squares[a, i] + t * squares[b, i] - t * (1 - t) * between
             squares[a, i] = squares[i, a] = joint
             groups[i] = a if groups[i] == b else groups[i]
+
+
+@kernel
+def span_centers(distances: Array, parents: Array) -> None:
+    """Prim's minimum spanning tree from centre 0: each other centre is joined to its parent."""
+    c, newest = len(parents), 0
+    reach = np.empty(c, np.float64)  # from the tree to each centre; negative once it has joined
+    for i in range(c):
+        parents[i], reach[i] = 0, math.inf
+    for _ in range(c - 1):
+        reach[newest], nearest = -1.0, -1
+        for i in range(c):
+            if distances[newest, i] < reach[i]:
+                parents[i], reach[i] = newest, distances[newest, i]
+            if reach[i] >= 0 and (nearest < 0 or reach[i] < reach[nearest]):
+                nearest = i
+        newest = nearest
+
+
+@kernel
+def count_windows(squares: Array, weights: Array, parents: Array, gaps: Array, out: Array) -> None:
+    """Add the rows' weights, and their squares, to three windows along each edge of the tree.
+
+    The windows lie at a centre, midway to its parent, and at the parent, which is `gaps` away.
+    `squares` is rows x clusters, and `out` is 2 x clusters x 3. A row counts for an edge if it is
+    nearer to the edge's midpoint than to any third centre.
+    """
+    for j in range(len(weights)):
+        if weights[j] == 0:
+            continue
+        first, second, least, next_least, third_least = -1, -1, math.inf, math.inf, math.inf
+        for i in range(len(parents)):
+            square = squares[j, i]
+            if square < least:
+                first, second, least, next_least, third_least = i, first, square, least, next_least
+            elif square < next_least:
+                second, next_least, third_least = i, square, next_least
+            elif square < third_least:
+                third_least = square
+        for a in range(1, len(parents)):
+            b, gap, other = parents[a], gaps[a] * gaps[a], least
+            if first == a or first == b:
+                other = third_least if second == a or second == b else next_least
+            if gap > 0 and (squares[j, a] + squares[j, b]) / 2 - gap / 4 < other:
+                place = 1 + (squares[j, a] - squares[j, b]) / gap  # 0 at a, and 2 at b
+                for window in range(3):
+                    if abs(place - window) < 2 * _WINDOW:
+                        out[0, a, window] += weights[j]
+                        out[1, a, window] += weights[j] * weights[j]

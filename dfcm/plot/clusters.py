@@ -201,12 +201,13 @@ def ambiguity(model: FuzzyClusterer, X: Any) -> Figure:
 
 
 def shuffled(model: FuzzyClusterer, X: Any) -> Figure:
-    """The variance that so many hard clusters explain, beside the same with columns shuffled."""
-    real, chance, _ = Sampled.of(model, X).shuffle
+    """The variance that k-means explains, beside the same with columns shuffled."""
+    found = Sampled.of(model, X).evidence
+    shares = found.explained_shuffled, found.explained
     fig, (ax,) = panels(HALF, 2.5)
-    bars = ax.barh(["shuffled", "the data"], [chance, real], 0.55, color=[FAINT, ACCENT])
+    bars = ax.barh(["shuffled", "the data"], shares, 0.55, color=[FAINT, ACCENT])
     ax.bar_label(bars, fmt=percent, color=INK, size=9, padding=3)
     ax.set(xlim=(0, 1.1), ylim=(-0.6, 1.6), xticks=[0, 0.5, 1])
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    describe(ax, f"variance explained by {model.n_clusters_} hard clusters")
+    describe(ax, "variance that k-means explains in new rows")
     return fig

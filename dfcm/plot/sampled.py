@@ -11,14 +11,15 @@ from sklearn.utils.extmath import randomized_svd
 
 from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import is_sparse
+from dfcm.estimators.evidence import evidence
 from dfcm.preprocessing import Preprocessing
-from dfcm.selection.evidence import ShuffleTest, shuffle_test
+from dfcm.selection.evidence import Evidence
 
 if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer
 
 MOST_FEATURES = 200
-_ROWS, _SHUFFLED_ROWS = 3000, 1000  # a sample has up to twice as many
+_ROWS = 3000  # a sample has up to twice as many
 
 
 class Plane(NamedTuple):
@@ -121,9 +122,8 @@ class Sampled:
         return Plane(rows @ axes.T, centers @ axes.T, lengths**2 / ((rows**2).sum() or 1))
 
     @cached_property
-    def shuffle(self) -> ShuffleTest:
-        sample = self.sample._replace(values=self._space).thinned(_SHUFFLED_ROWS)
-        return shuffle_test(sample, self._like, 0)
+    def evidence(self) -> Evidence:
+        return evidence(self.model, self.sample.values)
 
     @property
     def clear_share(self) -> float:

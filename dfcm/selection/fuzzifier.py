@@ -12,7 +12,7 @@ from dfcm.fit import local
 from dfcm.kernels import blocks
 from dfcm.models.base import M, Model
 from dfcm.selection.comparison import FEWEST_ROWS, Solution
-from dfcm.selection.evidence import shuffle_test
+from dfcm.selection.evidence import is_lacking
 from dfcm.selection.validity import TABLE_VALUES
 
 USUAL = 2.0
@@ -36,10 +36,12 @@ def choose_m(
 ) -> float | None:
     """The usual m if it keeps the clusters, or else the largest lower one that does.
 
-    A lower m takes evidence of clusters, and without it the answer is None. Separate clusters are
-    evidence, and so is passing the shuffle test on the `uniform` sample, if there is one. `soften`
-    fits a model on `sample`, where the local search cannot.
+    Without evidence of clusters the answer is None. Groups are evidence, and so is a continuum if
+    there is a `uniform` sample to show it. `soften` fits a model on `sample`, where the local
+    search cannot.
     """
+    if is_lacking(sample, uniform, hard, seed):
+        return None
     soften = soften or partial(local.search, sample, stages=_SLOWLY)
 
     def works(headroom: float, m: float) -> bool:
@@ -47,9 +49,7 @@ def choose_m(
 
     if not hard.score.objective or works(_USUAL_HEADROOM, USUAL):
         return USUAL
-    if hard.score.separated or (uniform and shuffle_test(uniform, hard.model, seed).passed):
-        return LADDER[bisect_left(LADDER[:-1], True, key=partial(works, _HEADROOM))]
-    return None
+    return LADDER[bisect_left(LADDER[:-1], True, key=partial(works, _HEADROOM))]
 
 
 def keeps_clusters(sample: Sample, hard: Solution[M], fuzzy: M) -> bool:

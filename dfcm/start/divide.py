@@ -14,7 +14,7 @@ from dfcm.engine import Rows
 from dfcm.engine.sample import Partition
 from dfcm.findings import Finding
 from dfcm.fit import local
-from dfcm.models import Model
+from dfcm.models import HARD, Model
 from dfcm.selection.comparison import Solution, best_of
 from dfcm.selection.count import Count, Trial, choose_count, largest_count
 from dfcm.selection.fuzzifier import USUAL
@@ -86,6 +86,12 @@ def divide_and_conquer(
     return Start(model, matching, subsets, count.table if count else None, findings)
 
 
+def subsets_for(rows: Rows, pilot: Pilot, model: Model, seed: int) -> Subsets:
+    """Subsets on which to judge a model that is already there."""
+    c, pilot = len(model.centers), pilot._replace(like=pilot.like.replaced(noise=model.noise))
+    return draw_subsets(rows, pilot, c, c, *dimensions(pilot, 1, c, "auto", "auto"), seed)
+
+
 def _noise_and_count(
     subsets: Subsets, pilot: Pilot, plan: Plan, seeds: Seeds
 ) -> tuple[Model, Count | None]:
@@ -111,14 +117,15 @@ def _soften(
 ) -> tuple[float | None, list[solve.Solved]]:
     """m, which is None where there is no evidence of clusters, and each subset's FCM."""
     own_seeds = [seeds() for _ in hard]
-    choose = partial(solve.choose_m, best_of(hard), pilot.sample, seeds())
+    choose = partial(solve.choose_m, plan.m, best_of(hard), pilot.sample, seeds())
 
     def tasks(m: float) -> list[Any]:
         pairs = enumerate(zip(hard, own_seeds, strict=True))
         return [partial(solve.solve_fuzzy, one, m, plan.subset_init, k, s) for k, (one, s) in pairs]
 
-    if plan.m:
-        return plan.m, subsets.run(*tasks(plan.m))
-    # The usual m is the likely answer, so the other workers go ahead with it.
-    m, *solved = subsets.run(choose, *tasks(USUAL))
-    return m, solved if m in (USUAL, None) else subsets.run(*tasks(m))
+    if plan.m == HARD:  # cells to be merged later, which need be no clusters
+        return HARD, subsets.run(*tasks(HARD))
+    # The other workers go ahead with the likely answer.
+    likely = plan.m or USUAL
+    m, *solved = subsets.run(choose, *tasks(likely))
+    return m, solved if m in (likely, None) else subsets.run(*tasks(m))

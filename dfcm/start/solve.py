@@ -7,8 +7,9 @@ import numpy as np
 from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
+from dfcm.kernels.search import Search
 from dfcm.models import HARD, Model
-from dfcm.selection import count, fuzzifier, noise
+from dfcm.selection import count, diagnosis, evidence, fuzzifier, noise
 from dfcm.selection.comparison import Solution, best_of, scored
 from dfcm.start.pilot import enough_rows
 from dfcm.start.pool import Pool
@@ -81,9 +82,32 @@ def try_count(like: Model, c: int, n_rows: int, seed: int, pool: Pool) -> count.
     return count.trial(sample, n_rows, scored(sample, local.search(sample, model, local.ROUGH)))
 
 
-def choose_m(hard: Solution[Model], uniform: Sample, seed: int, pool: Pool) -> float | None:
-    sample = _common(pool, len(hard.model.centers))
-    return fuzzifier.choose_m(sample, uniform.without(pool.outliers), hard, seed)
+def choose_m(
+    given: float | None, hard: Solution[Model], uniform: Sample, seed: int, pool: Pool
+) -> float | None:
+    """The `given` m, or else the automatic one. None where there is no evidence of clusters."""
+    sample, uniform = _common(pool, len(hard.model.centers)), uniform.without(pool.outliers)
+    if given is None:
+        return fuzzifier.choose_m(sample, uniform, hard, seed)
+    return None if evidence.is_lacking(sample, uniform, hard, seed) else given
+
+
+def choose_m_from(start: Model, uniform: Sample, seed: int, pool: Pool) -> float | None:
+    """The automatic m for the hard solution that these centres lead to."""
+    sample = _common(pool, len(start.centers))
+    hard = scored(sample, local.search(sample, start.with_m(HARD), local.CONVERGED))
+    return choose_m(None, hard, uniform, seed, pool)
+
+
+def weigh_evidence(model: Model, uniform: Sample, seed: int, pool: Pool) -> evidence.Evidence:
+    """The evidence for a fitted model's clusters, or for k-means' if it has none to tell apart."""
+    c, uniform = len(model.centers), uniform.without(pool.outliers)
+    sample = _common(pool, c)
+    if c == 1 or diagnosis.has_merged(sample, model):
+        hard = solve_hard(model.reordered(np.arange(1)), max(c, 2), 0, seed, pool)
+    else:
+        hard = scored(sample, local.search(sample, model.with_m(HARD), Search(steps=1)))
+    return evidence.weigh(sample, uniform, hard, seed)
 
 
 def choose_noise(like: Model, c: int, seed: int, pool: Pool) -> float:

@@ -1,0 +1,98 @@
+"""Whether the features vary together, judged against a copy with shuffled columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dfcm.arrays import Array, Matrix
+from dfcm.engine.block import is_sparse
+from dfcm.engine.sample import Sample
+from dfcm.fit import local
+from dfcm.kernels.search import Search
+from dfcm.models import HARD, Model
+
+_LEAD = 0.1  # over chance, of what there was to gain or lose; less is too slight to cluster by
+_SHUFFLES, _DEVIATIONS = 8, 4  # with few rows or heavy tails, one shuffle says little
+_CELLS, _ROWS_PER_CELL = (
+    12,
+    10,
+)  # two or three centres would fit a ring as well as its shuffled copy
+_TIED = 0.02  # rows share a mean or a length if it varies this much less than in shuffled rows
+_PROBED_ROWS = 64  # tell whether they do
+_K_MEANS = Search(steps=10, tol=1e-2)
+
+
+class ShuffleTest(NamedTuple):
+    """The share of the variance that k-means explains: really, and with columns shuffled."""
+
+    real: float
+    chance: float
+    passed: bool
+
+
+def shuffle_test(sample: Sample, model: Model, rng: np.random.Generator) -> ShuffleTest:
+    """Whether k-means on half of the rows fits the other half better than a shuffled copy of it.
+
+    The model gives only the distance and the least count, as its centres have seen both halves.
+    """
+    if sample.size < 2:
+        return ShuffleTest(0.0, 0.0, False)
+    order, half = rng.permutation(sample.size), sample.size // 2
+    fitted, held_out = sample.take(order[:half]), sample.take(order[half:])
+    like = model.with_centers(model.centers.mean(axis=0, keepdims=True)).with_m(HARD)
+    mean = local.search(fitted, like, Search(steps=1))
+    c = max(len(model.centers), min(_CELLS, half // _ROWS_PER_CELL))
+    k_means = local.seeded(fitted, mean, c, _K_MEANS, local.new_seed(rng))
+
+    def explained(values: Matrix) -> float:
+        whole, left = (one.assign(values, held_out.weights) for one in (mean, k_means))
+        return 1 - left / whole if whole > 0 else 0.0
+
+    real, chances, passed = explained(held_out.values), [], True
+    while passed and len(chances) < _SHUFFLES:
+        chances.append(explained(_shuffled_rows(held_out.values, rng)))
+        chance = sum(chances) / len(chances)
+        passed = real - chance > _LEAD * min(abs(real), 1 - real)
+    passed = passed and real - chance > _DEVIATIONS * float(np.std(chances, ddof=1))
+    return ShuffleTest(max(real, 0.0), max(chance, 0.0), passed)
+
+
+def _shuffled_rows(real: Matrix, rng: np.random.Generator) -> Matrix:
+    """Rows that were all given one mean or length, as z-scores and shares are, get it again.
+
+    Otherwise that tie between the columns would pass for clusters.
+    """
+    values, few = _shuffled_columns(real, rng), slice(_PROBED_ROWS)
+    if is_sparse(values) or values.shape[1] < 3:
+        return values
+    if _range(_means(real[few])) < _TIED * _range(_means(values[few])):
+        values = values + (_means(real) - _means(values))
+    if _range(_lengths(real[few])) < _TIED * _range(_lengths(values[few])):
+        now = _lengths(values)
+        values = values * (_lengths(real) / np.where(now > 0, now, 1))
+    return values.astype(real.dtype, copy=False)
+
+
+def _means(rows: Array) -> Array:
+    seen = rows == rows
+    totals = rows.sum(axis=1, keepdims=True, dtype=float, where=seen)
+    return totals / np.maximum(seen.sum(axis=1, keepdims=True), 1)  # type: ignore[no-any-return]
+
+
+def _lengths(rows: Array) -> Array:
+    return np.sqrt(_means(np.square(rows, dtype=float)))
+
+
+def _range(values: Array) -> float:
+    """Of the middle four fifths, as z-scores give a flat row the length 0."""
+    ordered, end = np.sort(values, axis=None), len(values) // 10
+    return float(ordered[-1 - end] - ordered[end])
+
+
+def _shuffled_columns(values: Matrix, rng: np.random.Generator) -> Matrix:
+    """Each column in an order of its own."""
+    if not is_sparse(values):
+        return rng.permuted(values, axis=0)
+    (n, p), cells = values.shape, values.tocoo(copy=True)
+    cells.row = (rng.permutation(n)[cells.row] + rng.integers(n, size=p)[cells.col]) % n
+    return cells.tocsr()
