@@ -31,6 +31,7 @@ _MOST_WRITTEN = 12  # rows or columns of a matrix whose cells are still legible
 _BETTER = metrics.BETTER | {
     "information": "lower",
     "hard_information": "lower",
+    "adjusted_silhouette": "higher",
     "standing_apart": "higher",
 }
 _TITLES = {

@@ -13,6 +13,7 @@ from dfcm.findings import Finding
 from dfcm.models import Model
 from dfcm.selection import noise, validity
 from dfcm.selection.comparison import Score, Solution
+from dfcm.selection.valleys import valley_density
 
 MOST_COUNTS = 160  # the scan's time grows as the square of this
 _COARSE_RATIO = 1.35  # the indices' peaks are wider than this
@@ -21,7 +22,11 @@ _FEW_VALUES, _REPEATS = 12, 3  # so many rows, each so often, may be codes with 
 _VALUES_PER_CLUSTER = 4  # otherwise; fewer have no spread to speak of, and a grid needs one more
 _DEFAULT_COUNT = 8  # a few heavy rows limit the count, but not to below this
 _CLEAR_SILHOUETTE = 0.55  # Kaufman and Rousseeuw call a structure weak below about a half
+# A continuum can be cut ever finer, so above this count rows must thin out between the centres:
+# to this share of their density. A continuum gives 0.9 or more, and Gaussians 4 deviations apart 0.6.
+_FREE_COUNT, _VALLEY = 10, 0.75
 _SIGNS = {"calinski_harabasz": -1, "fuzzy_silhouette": -1, "davies_bouldin": 1, "xie_beni": 1}
+_INDEX = "adjusted_silhouette"
 
 
 class Trial(NamedTuple):
@@ -29,6 +34,7 @@ class Trial(NamedTuple):
 
     score: Score
     indices: dict[str, float]
+    eligible: bool  # whether the count is low, or has valleys between its clusters
 
 
 class Count(NamedTuple):
@@ -48,12 +54,15 @@ def trial(sample: Sample, n_rows: int, solution: Solution[Model]) -> Trial:
     values = {name: validity.quietly(getattr(indices, name)) for name in _SIGNS}
     n = _rows_seen(sample, n_rows)  # the rows, and not their weights, are the degrees of freedom
     values["calinski_harabasz"] = validity.quietly(partial(indices.calinski_harabasz, n))
+    values[_INDEX] = validity.quietly(indices.adjusted_silhouette)
     # As in the BIC, each coordinate and each cluster's size lengthens the description too.
     model, score = solution
     price = (model.centers.size + len(model.centers)) * math.log(n) / (2 * n)
     if model.noise and not noise.substantial(sums.sizes).all():
         values, price = dict.fromkeys(values, math.nan), math.inf  # it has a centre on the noise
-    return Trial(score._replace(length=score.length + price), values)
+    eligible = len(model.centers) <= _FREE_COUNT or score.separated
+    eligible = eligible or valley_density(sample, model) < _VALLEY
+    return Trial(score._replace(length=score.length + price), values, eligible)
 
 
 def choose_count(
@@ -62,7 +71,7 @@ def choose_count(
     n_rows: int,
     counts: Sequence[int] | None,
 ) -> Count:
-    """The best count by an index, or a separated one with a shorter description.
+    """The eligible count with the best index, or a separated one with a shorter description.
 
     That is the rule of `comparison.best`, with the index in the objective's place. Here all
     clusters must stand apart, as a count that is one too high spoils only two of them. All counts
@@ -72,17 +81,17 @@ def choose_count(
     limit = _limit(pilot, distinct, n_rows)
     allowed = list(counts or range(2, limit + 1))
     allowed = [c for c in allowed if c <= min(distinct, n_rows - 1)] or allowed[:1]
-    # With one feature Calinski-Harabasz grows without end, as any interval can be halved.
-    index = "calinski_harabasz" if pilot.values.shape[1] > 1 else "fuzzy_silhouette"
     top = len(allowed) if counts else bisect_right(allowed, largest_count(n_rows))
     every = 1 if counts and top <= _ALL_OF else _COARSE_RATIO
     places = {min(max(k, math.ceil(every**k) - 1), top - 1) for k in range(_ALL_OF)}
     found: dict[int, Trial] = {}
     while wanted := sorted({allowed[k] for k in places} - {*found}, reverse=True):
         found.update(zip(wanted, try_counts(wanted), strict=True))
-        ranked, tried = _ranked(found, index), sorted(found)
+        by_index, tried = _ranked(found, _INDEX), sorted(found)
+        ranked = sorted(by_index, key=lambda c: not found[c].eligible)
         # Bisect beside the leaders, and go on beyond the top while it leads.
-        leaders = {*ranked[:3], *sorted(tried, key=lambda c: -found[c].score.n_apart)[:2]}
+        most_apart = sorted(tried, key=lambda c: -found[c].score.n_apart)
+        leaders = {*ranked[:3], by_index[0], *most_apart[:2]}
         ends = [(a, b) for a, b in pairwise(tried) if leaders & {a, b}]
         ends += (
             [(ranked[0], math.ceil(ranked[0] * _COARSE_RATIO**2))] if ranked[0] == tried[-1] else []
@@ -92,7 +101,7 @@ def choose_count(
     chosen = min([ranked[0], *clear], key=lambda c: found[c].score.length)
 
     table: dict[str, list[float]] = {"n_clusters": [*tried]}
-    table |= {name: [found[c].indices[name] for c in tried] for name in _SIGNS}
+    table |= {name: [found[c].indices[name] for c in tried] for name in (_INDEX, *_SIGNS)}
     table["standing_apart"] = [found[c].score.n_apart for c in tried]
     if chosen == distinct:
         return Count(chosen, table, [Finding("each_row_a_cluster", {"distinct": distinct})])
@@ -119,7 +128,7 @@ def _limit(sample: Sample, distinct: int, n_rows: int) -> int:
 
 
 def _ranked(found: dict[int, Trial], index: str) -> list[int]:
-    values = {c: _SIGNS[index] * one.indices[index] for c, one in found.items()}
+    values = {c: _SIGNS.get(index, -1) * one.indices[index] for c, one in found.items()}
     return sorted(found, key=lambda c: (math.inf if math.isnan(values[c]) else values[c], c))
 
 

@@ -102,6 +102,14 @@ class Indices:
     def eccentricities(self) -> Array:
         return ((self.centers - self.mean) ** 2).sum(axis=1)  # type: ignore[no-any-return]
 
+    @cached_property
+    def between(self) -> float:
+        return float((self.mass * (self.means - self.mean) ** 2).sum())
+
+    @cached_property
+    def within(self) -> float:
+        return float(max(self.sums.squares.sum() - (self.mass * self.offsets**2).sum(), 0))
+
     def partition_coefficient(self) -> float:
         return float(self.sums.scalars[0] / self.n)
 
@@ -130,12 +138,21 @@ class Indices:
 
     def calinski_harabasz(self, n: float | None = None) -> float:
         n = n or max(self.n, self.sums.scalars[5])  # weights may be shares, and not repeats
-        between = (self.mass * (self.means - self.mean) ** 2).sum()
-        within = max(self.sums.squares.sum() - (self.mass * self.offsets**2).sum(), 0)
-        return float(np.divide(between * (n - self.c), within * (self.c - 1)))
+        return float(np.divide(self.between * (n - self.c), self.within * (self.c - 1)))
 
     def fuzzy_silhouette(self) -> float:
         return float(self.sums.scalars[3] / self.sums.scalars[4]) if self.c > 1 else np.nan
+
+    def adjusted_silhouette(self) -> float:
+        """The silhouette, with a mild reward for explaining more variance with fewer clusters.
+
+        Alone it prefers 2, even where that splits off a few rows and explains little.
+        """
+        if self.centers.shape[1] == 1:  # any interval can be halved, so the reward has no end
+            return self.fuzzy_silhouette()
+        explained = np.divide(self.between, self.between + self.within)
+        reward = explained ** (1 / 2) / (1 - explained) ** (1 / 4) / self.c ** (1 / 3)
+        return float(self.fuzzy_silhouette() * reward)
 
     def gd(self) -> float:
         return float(0.6 * self.compactness / self.n + 0.4 / (self.gaps**2).mean())
