@@ -15,8 +15,9 @@ from dfcm.fit import local
 from dfcm.fit.refine import Progress
 from dfcm.models.base import MODELS, Model, metrics
 from dfcm.selection import diagnosis, fuzzifier
-from dfcm.start.divide import Plan, Start, divide_and_conquer
+from dfcm.start.divide import Plan, Start, divide_and_conquer, subsets_for
 from dfcm.start.pilot import Pilot, draw_pilot
+from dfcm.start.solve import choose_m_from
 
 
 class FuzzyCMeans(FuzzyClusterer):
@@ -28,7 +29,7 @@ class FuzzyCMeans(FuzzyClusterer):
     m : float above 1 or "auto", default="auto"
         The fuzzifier. "auto" is 2, or lower where centres would merge at 2.
     init : {"divide-and-conquer", "k-means++", "random"} or array of shape (n_clusters, n_features)
-        From an array the fit goes straight to refinement, and keeps the array's order.
+        From an array the fit refines those centres, and keeps their order.
     n_subsets : int from 1 to 64 or "auto", default="auto"
     subset_size : int, "auto" or None, default="auto"
         Rows in each subset. With None the subsets cover every row, as in the paper.
@@ -127,11 +128,15 @@ class FuzzyCMeans(FuzzyClusterer):
     def _given_start(self, rows: Rows, rng: np.random.Generator) -> State:
         centers = checks.initial_centers(self.init, self.n_clusters, rows.n_features)
         pilot, plan = self._pilot(rows, rng), self._plan()
-        plan = plan._replace(m=plan.m or fuzzifier.USUAL)
         if plan.noise is None:
-            plan = plan._replace(noise=divide_and_conquer(rows, pilot, plan, rng).model.noise)
-        model = pilot.like.replaced(m=plan.m, noise=plan.noise).with_centers(centers)
-        return State([Progress(model)], pilot.spread, rows.view.excluded, pilot.findings, {}, pilot)
+            usual = plan._replace(m=plan.m or fuzzifier.USUAL)
+            plan = plan._replace(noise=divide_and_conquer(rows, pilot, usual, rng).model.noise)
+        model, m = pilot.like.replaced(noise=plan.noise).with_centers(centers), plan.m
+        if m is None:
+            subsets = subsets_for(rows, pilot, model, local.new_seed(rng))
+            (m,) = subsets.run(partial(choose_m_from, model, pilot.sample, local.new_seed(rng)))
+        runs = [Progress(model.with_m(m or fuzzifier.USUAL))]
+        return State(runs, pilot.spread, rows.view.excluded, pilot.findings, {}, pilot)
 
     def _plan(self) -> Plan:
         m = None if isinstance(self.m, str) else float(self.m)

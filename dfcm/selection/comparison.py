@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from dfcm.engine.sample import Sample
-from dfcm.kernels.clusters import measure_margins
+from dfcm.kernels.clusters import MEAN, measure_margins
 from dfcm.models.base import M
 
 # A cluster stands apart if its rows' margins have a mean of this many standard deviations. Half a
@@ -19,6 +19,9 @@ from dfcm.models.base import M
 _APART = 2.0
 FEWEST_ROWS = 4  # fewer say nothing of a cluster
 _MOSTLY = 0.75  # a few clusters of a continuum stand apart by chance, and a few true ones do not
+# Each halving of a Gaussian gains 0.64 of its variance, and a cluster 6 deviations off has a margin
+# of 36. A gain above this share of the margin comes from more than cutting up a round cloud.
+_HALVING = 1 / 50
 
 
 class Score(NamedTuple):
@@ -28,6 +31,7 @@ class Score(NamedTuple):
     length: float  # of a row's description, in nats: its cluster, and its offset from the centre
     n_apart: int  # clusters that stand apart from the rest, and so are no slice of a larger one
     separated: bool  # whether most do
+    allowance: float = math.inf  # the objective that it may cost to keep such clusters whole
 
 
 class Solution(NamedTuple, Generic[M]):
@@ -47,13 +51,22 @@ def scored(sample: Sample, model: M) -> Solution[M]:
         n_apart += c > 1 and rows >= fewest and mean > _APART * max(square - mean**2, 0) ** 0.5
         entropy -= weight and weight / total * math.log(weight / total)
     length = p / 2 * math.log(squares / total or 1e-300) + entropy
-    return Solution(model, Score(objective, length, n_apart, n_apart >= _MOSTLY * c))
+    widest = max(float(table[MEAN].max() * fits.lines[2].max()), 0.0) if c > 1 else 0.0
+    allowance = _HALVING * math.log2(c) * widest * total
+    return Solution(model, Score(objective, length, n_apart, n_apart >= _MOSTLY * c, allowance))
 
 
 def best(scores: Sequence[Score]) -> int:
-    """The place of the lowest objective, or of a separated solution with a shorter description."""
+    """The place of the lowest objective, or of a separated solution with a shorter description.
+
+    The latter may cost only a little more objective, measured by how far apart its clusters are.
+    """
     lowest = min(range(len(scores)), key=lambda k: scores[k].objective)
-    rivals = [k for k, score in enumerate(scores) if score.separated]
+    rivals = [
+        k
+        for k, score in enumerate(scores)
+        if score.separated and score.objective - scores[lowest].objective <= score.allowance
+    ]
     return min([lowest, *rivals], key=lambda k: scores[k].length)
 
 

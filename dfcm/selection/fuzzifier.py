@@ -11,7 +11,7 @@ from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.kernels import blocks
 from dfcm.models.base import M, Model
-from dfcm.selection.comparison import FEWEST_ROWS, Solution
+from dfcm.selection.comparison import FEWEST_ROWS, Solution, best, scored
 from dfcm.selection.evidence import is_lacking
 from dfcm.selection.validity import TABLE_VALUES
 
@@ -53,9 +53,17 @@ def choose_m(
 
 
 def keeps_clusters(sample: Sample, hard: Solution[M], fuzzy: M) -> bool:
-    """Separate clusters must keep the very rows that they had. In a continuum centres may slide."""
-    owners = hard.model.fits(sample.values).labels if hard.score.separated else None
-    return least_own_share(sample, fuzzy, owners) > _DISTINCT
+    """Separate clusters must keep the very rows that they had, unless they move to better places.
+
+    In a continuum centres may slide, as long as they do not merge.
+    """
+    if hard.score.separated:
+        if least_own_share(sample, fuzzy, hard.model.fits(sample.values).labels) > _DISTINCT:
+            return True
+        moved = hard.model.replaced(centers=fuzzy.centers)
+        if best([scored(sample, model).score for model in (hard.model, moved)]) == 0:
+            return False
+    return least_own_share(sample, fuzzy) > _DISTINCT
 
 
 def least_own_share(sample: Sample, model: Model, owners: Array | None = None) -> float:
