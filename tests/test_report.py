@@ -48,9 +48,9 @@ CASES = {
     "swarm alone": (PSOFuzzyCMeans(3, refine=False), IRIS, "no pass to refine"),
     "km-fcm": (KMFCM(3), GAPPY, "Gustafson-Kessel distance"),
     "cut short": (FuzzyCMeans(3, max_iter=1, tol=0), IRIS, "its limit of 1 pass over"),
-    "one feature": (FuzzyCMeans(3), IRIS[:, 2:3], "With one feature that changes nothing"),
-    "one row": (FuzzyCMeans(1), IRIS[:1], "One cluster explains nothing"),
-    "equal rows": (FuzzyCMeans(2), np.ones((20, 3)), "little or no better"),
+    "one feature": (FuzzyCMeans(3), IRIS[:, 2:3], "With one feature, shuffling changes"),
+    "one row": (FuzzyCMeans(1), IRIS[:1], "There is no evidence of clusters"),
+    "equal rows": (FuzzyCMeans(2), np.ones((20, 3)), "There is no evidence of clusters"),
     "a vanishing feature": (FuzzyCMeans(3), IRIS * [1, 1, 1e-200, 1], "e-200"),
     "300 features": (FuzzyCMeans(3), make_blobs(60, 300, random_state=0)[0], "the 200 features"),
     "50 clusters": (

@@ -9,16 +9,18 @@ from dfcm.kernels.jit import kernel
 
 # The lines of `measure_margins`' table, which has a column for each cluster.
 ROWS, WEIGHT, MEAN, SQUARE = range(4)
-# Of the distance between two centres: how far a window reaches to each side of its middle.
-_WINDOW = 0.2
+# Of the distance between two centres: how far a window reaches to each side of its middle, and how
+# near to one of them a third centre must be to count as part of the same group.
+_WINDOW, _SAME_GROUP = 0.2, 0.75
+_LEAST_SEEN = 0.75  # a row that lacks the features in which two centres differ falls midway
 
 
 @kernel
 def measure_margins(labels: Array, weights: Array, fits: Array, out: Array) -> tuple[float, float]:
     """Add up each cluster's rows, weight, and its rows' margins and their squares, in `out`.
 
-    A margin is a row's second smallest squared distance less its smallest, in some unit. Returns
-    the weighted sums of the rows' costs and smallest squared distances.
+    A margin is a row's second smallest squared distance less its smallest, over the largest second
+    of any row. Returns the weighted sums of the rows' costs and smallest squared distances.
     """
     cost, nearest, second = fits[0], fits[1], fits[2]
     objective, squares, unit = 0.0, 0.0, 1e-300
@@ -91,32 +93,40 @@ def span_centers(distances: Array, parents: Array) -> None:
 
 
 @kernel
-def count_windows(squares: Array, weights: Array, parents: Array, gaps: Array, out: Array) -> None:
+def count_windows(
+    squares: Array, weights: Array, parents: Array, distances: Array, seen: Array, out: Array
+) -> None:
     """Add the rows' weights, and their squares, to three windows along each edge of the tree.
 
-    The windows lie at a centre, midway to its parent, and at the parent, which is `gaps` away.
-    `squares` is rows x clusters, and `out` is 2 x clusters x 3. A row counts for an edge if it is
-    nearer to the edge's midpoint than to any third centre.
+    The windows lie at a centre, midway to its parent, and at the parent. `squares` is rows x
+    clusters, and `out` is 2 x clusters x 3. A row counts for an edge if it is nearer to the edge's
+    midpoint than to any centre that lies well away from both ends. Where rows have gaps, `seen`
+    holds each edge's squared length over each row's own features, as a share of the whole.
     """
+    c = len(parents)
     for j in range(len(weights)):
         if weights[j] == 0:
             continue
-        first, second, least, next_least, third_least = -1, -1, math.inf, math.inf, math.inf
-        for i in range(len(parents)):
-            square = squares[j, i]
-            if square < least:
-                first, second, least, next_least, third_least = i, first, square, least, next_least
-            elif square < next_least:
-                second, next_least, third_least = i, square, next_least
-            elif square < third_least:
-                third_least = square
-        for a in range(1, len(parents)):
-            b, gap, other = parents[a], gaps[a] * gaps[a], least
-            if first == a or first == b:
-                other = third_least if second == a or second == b else next_least
-            if gap > 0 and (squares[j, a] + squares[j, b]) / 2 - gap / 4 < other:
-                place = 1 + (squares[j, a] - squares[j, b]) / gap  # 0 at a, and 2 at b
-                for window in range(3):
-                    if abs(place - window) < 2 * _WINDOW:
-                        out[0, a, window] += weights[j]
-                        out[1, a, window] += weights[j] * weights[j]
+        nearest = 0
+        for i in range(c):
+            nearest = i if squares[j, i] < squares[j, nearest] else nearest
+        for a in range(1, c):
+            b = parents[a]
+            gap, share = distances[a, b], seen[j, a] if len(seen) else 1.0
+            if share < _LEAST_SEEN:
+                continue
+            length = share * gap * gap
+            place = 1 + (squares[j, a] - squares[j, b]) / length  # 0 at a, and 2 at b
+            if not (-0.5 < place < 2.5 and abs(place - int(place + 0.5)) < 2 * _WINDOW):
+                continue
+            to_midpoint, counts = (squares[j, a] + squares[j, b]) / 2 - length / 4, True
+            for turn in range(c):  # from the nearest centre on, as that rules most rows out
+                i = nearest + turn - c * (nearest + turn >= c)
+                if squares[j, i] <= to_midpoint and (
+                    min(distances[a, i], distances[b, i]) > _SAME_GROUP * gap
+                ):
+                    counts = False
+                    break
+            if counts:
+                out[0, a, int(place + 0.5)] += weights[j]
+                out[1, a, int(place + 0.5)] += weights[j] * weights[j]

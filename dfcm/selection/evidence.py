@@ -13,6 +13,7 @@ from dfcm.selection.shuffle import shuffle_test
 from dfcm.selection.valleys import Valleys, valley_test
 
 _LEVEL = 0.05  # of the valley test; its p-value is an upper bound, so false alarms are far rarer
+_ROUNDING = 1e-20  # an objective this small beside the clusters' margins is an exact fit
 _SPARE_COLUMNS = 32  # beyond one for each cluster; ties in the less telling columns do no harm
 # A column has ties if, among so many rows, this share of the values repeat another.
 _PROBED_ROWS, _REPEATED = 256, 0.1
@@ -71,7 +72,7 @@ def is_lacking(sample: Sample, uniform: Sample | None, hard: Solution[M], seed: 
     Without a `uniform` sample only groups count. Nothing is lacking where there is nothing to
     judge: one cluster, a cluster for each distinct row, or one feature, which no shuffle changes.
     """
-    if not hard.score.objective or 1 in hard.model.centers.shape:
+    if 1 in hard.model.centers.shape or hard.score.objective <= _ROUNDING * hard.score.allowance:
         return False
     rng, plain = np.random.default_rng(seed), hard.model.plain
 

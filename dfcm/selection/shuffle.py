@@ -18,7 +18,8 @@ _CELLS, _ROWS_PER_CELL = (
     10,
 )  # two or three centres would fit a ring as well as its shuffled copy
 _TIED = 0.02  # rows share a mean or a length if it varies this much less than in shuffled rows
-_PROBED_ROWS = 64  # tell whether they do
+_UNEQUAL = 2  # times the median feature's spread, from which the widest may hide the others
+_PROBED_ROWS = 64  # are enough to judge either
 _K_MEANS = Search(steps=10, tol=1e-2)
 
 
@@ -34,17 +35,37 @@ def shuffle_test(sample: Sample, model: Model, rng: np.random.Generator) -> Shuf
     """Whether k-means on half of the rows fits the other half better than a shuffled copy of it.
 
     The model gives only the distance and the least count, as its centres have seen both halves.
+    Where a few wide features would hide the others, the test is repeated with equal spreads.
     """
     if sample.size < 2:
         return ShuffleTest(0.0, 0.0, False)
     order, half = rng.permutation(sample.size), sample.size // 2
     fitted, held_out = sample.take(order[:half]), sample.take(order[half:])
+    found = _compared(fitted, held_out, model, None, rng)
+    if found.passed or model.units or is_sparse(sample.values):
+        return found
+    spreads = _ranges(
+        np.where(np.isnan(few := fitted.values[:_PROBED_ROWS]), model.centers[0], few)
+    )
+    if not spreads.max() > _UNEQUAL * local.quantile(spreads, 0.5):
+        return found
+    scales = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
+    model = model.replaced(centers=model.centers * scales, noise=0.0)
+    again = _compared(fitted._replace(values=fitted.values * scales), held_out, model, scales, rng)
+    return again if again.passed else found
+
+
+def _compared(
+    fitted: Sample, held_out: Sample, model: Model, scales: Array | None, rng: np.random.Generator
+) -> ShuffleTest:
+    """`scales` bring the held-out rows to the units of the fitted ones."""
     like = model.with_centers(model.centers.mean(axis=0, keepdims=True)).with_m(HARD)
     mean = local.search(fitted, like, Search(steps=1))
-    c = max(len(model.centers), min(_CELLS, half // _ROWS_PER_CELL))
+    c = max(len(model.centers), min(_CELLS, fitted.size // _ROWS_PER_CELL))
     k_means = local.seeded(fitted, mean, c, _K_MEANS, local.new_seed(rng))
 
     def explained(values: Matrix) -> float:
+        values = values if scales is None else values * scales
         whole, left = (one.assign(values, held_out.weights) for one in (mean, k_means))
         return 1 - left / whole if whole > 0 else 0.0
 
@@ -65,9 +86,9 @@ def _shuffled_rows(real: Matrix, rng: np.random.Generator) -> Matrix:
     values, few = _shuffled_columns(real, rng), slice(_PROBED_ROWS)
     if is_sparse(values) or values.shape[1] < 3:
         return values
-    if _range(_means(real[few])) < _TIED * _range(_means(values[few])):
+    if _ranges(_means(real[few])) < _TIED * _ranges(_means(values[few])):
         values = values + (_means(real) - _means(values))
-    if _range(_lengths(real[few])) < _TIED * _range(_lengths(values[few])):
+    if _ranges(_lengths(real[few])) < _TIED * _ranges(_lengths(values[few])):
         now = _lengths(values)
         values = values * (_lengths(real) / np.where(now > 0, now, 1))
     return values.astype(real.dtype, copy=False)
@@ -83,16 +104,20 @@ def _lengths(rows: Array) -> Array:
     return np.sqrt(_means(np.square(rows, dtype=float)))
 
 
-def _range(values: Array) -> float:
-    """Of the middle four fifths, as z-scores give a flat row the length 0."""
-    ordered, end = np.sort(values, axis=None), len(values) // 10
-    return float(ordered[-1 - end] - ordered[end])
+def _ranges(rows: Array) -> Array:
+    """Of the middle four fifths of each column, so that a few odd rows play no part."""
+    ordered, end = np.sort(rows, axis=0), len(rows) // 10
+    return ordered[-1 - end] - ordered[end]  # type: ignore[no-any-return]
 
 
 def _shuffled_columns(values: Matrix, rng: np.random.Generator) -> Matrix:
-    """Each column in an order of its own."""
+    """Each column in an order of its own. In dense rows the gaps stay where they are."""
     if not is_sparse(values):
-        return rng.permuted(values, axis=0)
+        shuffled = rng.permuted(values, axis=0)
+        if (gaps := np.isnan(values)).any():
+            known, shuffled = shuffled.T[~np.isnan(shuffled.T)], values.copy()
+            shuffled.T[~gaps.T] = known
+        return shuffled
     (n, p), cells = values.shape, values.tocoo(copy=True)
     cells.row = (rng.permutation(n)[cells.row] + rng.integers(n, size=p)[cells.col]) % n
     return cells.tocsr()

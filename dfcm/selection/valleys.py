@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfcm.arrays import Array
+from dfcm.arrays import Array, Matrix
+from dfcm.engine.block import is_sparse
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.kernels.clusters import count_windows, span_centers
@@ -53,13 +54,23 @@ def _neighbors(model: Model) -> Array:
 
 def _windows(sample: Sample, model: Model, parents: Array) -> Array:
     c, weights = len(parents), sample.weights / (sample.weights.sum() or 1)
-    gaps, sums = model.center_distances(model)[np.arange(c), parents], np.zeros((2, c, 3))
+    distances, sums = np.ascontiguousarray(model.center_distances(model)), np.zeros((2, c, 3))
     step = max(256, TABLE_VALUES // c)
     for cut in (slice(start, start + step) for start in range(0, sample.size, step)):
-        count_windows(
-            model.squared_distances(sample.values[cut]), weights[cut], parents, gaps, sums
-        )
+        rows = sample.values[cut]
+        squares, seen = model.squared_distances(rows), _seen_shares(rows, model.centers, parents)
+        count_windows(squares, weights[cut], parents, distances, seen, sums)
     return sums[:, 1:]
+
+
+def _seen_shares(rows: Matrix, centers: Array, parents: Array) -> Array:
+    """Each edge's partial distance for each row, over its whole one. Empty if no row has gaps."""
+    if is_sparse(rows) or (known := rows == rows).all():
+        return np.empty((0, 0))
+    squares = (centers - centers[parents]) ** 2
+    squares /= squares.mean(axis=1, keepdims=True) + 1e-300
+    shares = np.einsum("jf,if->ji", known / known.sum(axis=1, keepdims=True), squares)
+    return np.ascontiguousarray(shares)
 
 
 def _judged(sums: Array) -> Valleys:
