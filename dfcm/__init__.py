@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dfcm import metrics, plot
     from dfcm.estimators.fcm import FuzzyCMeans
+    from dfcm.estimators.gath_geva import GathGeva
     from dfcm.estimators.kmfcm import KMFCM
     from dfcm.estimators.pso import PSOFuzzyCMeans
     from dfcm.estimators.start import divide_and_conquer
@@ -17,6 +18,7 @@ __all__ = [
     "KMFCM",
     "ClusteringWarning",
     "FuzzyCMeans",
+    "GathGeva",
     "PSOFuzzyCMeans",
     "divide_and_conquer",
     "load",
@@ -28,6 +30,7 @@ __all__ = [
 _HOMES = {
     "ClusteringWarning": "notes",
     "FuzzyCMeans": "estimators.fcm",
+    "GathGeva": "estimators.gath_geva",
     "KMFCM": "estimators.kmfcm",
     "PSOFuzzyCMeans": "estimators.pso",
     "divide_and_conquer": "estimators.start",

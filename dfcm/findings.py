@@ -134,11 +134,12 @@ def _no_count_resolves(terms: Terms, n_clusters: int) -> str:
     )
 
 
-def _unresolved(terms: Terms, n_clusters: int, m: float) -> str:
+def _unresolved(terms: Terms, n_clusters: int, m: float | None) -> str:
+    at = f" at {terms.setting('m', m)}" if m else ""
+    advice = f"; with many features, a lower {terms.parameter('m')} may work" if m else ""
     return (
-        f"{n_clusters} clusters do not resolve at {terms.setting('m', m)}: some overlap too much "
-        "to tell apart. There may be fewer, too few distinct rows, or no evidence of clusters at "
-        f"all; with many features, a lower {terms.parameter('m')} may work."
+        f"{n_clusters} clusters do not resolve{at}: some overlap too much to tell apart. There may "
+        f"be fewer, too few distinct rows, or no evidence of clusters at all{advice}."
     )
 
 

@@ -91,6 +91,11 @@ class Sample(NamedTuple):
         shares = self.weights / self.weights.sum()
         return float(1 / (shares * shares).sum())
 
+    @property
+    def row_weight(self) -> float:
+        """The weight of each of those rows."""
+        return float(self.weights.sum()) / self.effective_size
+
 
 def usable(rows: Block, numbers: Array) -> Sample:
     """The usable ones of `rows`, which bear these numbers."""

@@ -37,6 +37,8 @@ class FuzzyClusterer(
 ):
     """A start, then distributed FCM on all rows."""
 
+    _FEWEST = 2  # clusters that it can choose, where it is given a choice
+
     n_clusters: Any
     init: Any
     n_subsets: int | str
@@ -60,7 +62,7 @@ class FuzzyClusterer(
         """Refuse, before any row is read, a fit that memory could not hold."""
 
     def _check_parameters(self) -> None:
-        checks.counts(self.n_clusters)
+        checks.counts(self.n_clusters, self._FEWEST)
         checks.integer("n_subsets", self.n_subsets, 1, MOST_SUBSETS, words=["auto"])
         checks.integer("subset_size", self.subset_size, 1, words=["auto", None])
         checks.integer("max_iter", self.max_iter, 1)

@@ -45,7 +45,7 @@ def _require(name: str, value: Any, valid: bool, rule: str | None, words: Collec
         raise ValueError(f"{name} must be {allowed}; got {value!r}.")
 
 
-def counts(n_clusters: Any) -> int | list[int] | None:
+def counts(n_clusters: Any, fewest: int = 1) -> int | list[int] | None:
     """One count, the counts to choose from, or None for "auto"."""
     if isinstance(n_clusters, str) or not isinstance(n_clusters, Sequence | np.ndarray):
         integer("n_clusters", n_clusters, 1, MOST_CLUSTERS, words=["auto"])
@@ -53,7 +53,7 @@ def counts(n_clusters: Any) -> int | list[int] | None:
     if not len(n_clusters):
         raise ValueError(f"n_clusters must hold at least one count; got {n_clusters!r}.")
     for c in n_clusters:
-        integer("Each count in n_clusters", c, 2, MOST_CLUSTERS)
+        integer("Each count in n_clusters", c, fewest, MOST_CLUSTERS)
     return sorted({int(c) for c in n_clusters})
 
 

@@ -1,31 +1,26 @@
 """KM-FCM: Mahalanobis fuzzy c-means that finds the number of clusters."""
 
-import math
 import os
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
-
+from dfcm.arrays import Array
 from dfcm.engine import Rows
-from dfcm.engine.block import is_sparse
-from dfcm.engine.sample import FEW_ROWS
+from dfcm.engine.sample import Sample
 from dfcm.estimators import checks
-from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.checkpoint import State
+from dfcm.estimators.ellipsoids import EllipsoidClusterer
 from dfcm.findings import Finding
-from dfcm.fit import merge_path
-from dfcm.fit.refine import Progress
-from dfcm.models import HARD, Euclidean, LogDeterminant, Mahalanobis
-from dfcm.selection.ellipsoids import Request
-from dfcm.selection.fuzzifier import USUAL
+from dfcm.models import LogDeterminant, Mahalanobis
+from dfcm.models.covariances import Features
+from dfcm.selection import kmfcm, overlap
 from dfcm.start import ellipsoids
-from dfcm.start.divide import Plan
-from dfcm.start.pilot import draw_pilot
 
 _DISTANCES = {kind.name: kind for kind in (Mahalanobis, LogDeterminant)}
 
 
-class KMFCM(FuzzyClusterer):
+class KMFCM(EllipsoidClusterer):
     """Fuzzy c-means with a covariance for each cluster, merged down from many clusters.
 
     Parameters
@@ -52,6 +47,8 @@ class KMFCM(FuzzyClusterer):
     merge_path_ : dict of lists
         A table with a row for each count on the way down.
     """
+
+    _INITS = "divide-and-conquer", "k-means++", "closest-pair"
 
     def __init__(
         self,
@@ -87,50 +84,30 @@ class KMFCM(FuzzyClusterer):
         checks.number("m", self.m, 1, above=True, words=["auto"])
         checks.option("distance", self.distance, _DISTANCES)
         checks.option("criterion", self.criterion, ["information", "gd"])
-        if isinstance(self.init, str):
-            checks.option("init", self.init, ["divide-and-conquer", "k-means++", "closest-pair"])
 
-    def _counts(self) -> list[int] | None:
-        asked = checks.counts(self.n_clusters)
-        return [asked] if isinstance(asked, int) else asked
+    def _n_cells(self, n_rows: int) -> int:
+        return ellipsoids.starting_count(n_rows, self._counts())
 
-    def _check_room(self, n_rows: int, n_features: int) -> None:
-        c, p = min(ellipsoids.starting_count(n_rows, self._counts()), n_rows), n_features
-        distances = checks.distances_between(c, self.n_subsets)
-        checks.room(f"{c:,} covariances of {p:,} features", c * p * p, distances)
+    def _request(self, counts: Sequence[int], features: Features) -> kmfcm.Request:
+        m = None if isinstance(self.m, str) else float(self.m)
+        return kmfcm.Request(counts, m, _DISTANCES[self.distance], self.criterion, features)
 
-    def _start(self, rows: Rows, rng: np.random.Generator) -> State:
-        counts, p = self._counts(), rows.n_features
-        most = max(ellipsoids.MOST_STARTING_CLUSTERS, *(counts or [0]))
-        pilot = draw_pilot(rows, Euclidean, min(counts or [2]), most, rng)
-        if is_sparse(pilot.sample.values):
-            raise TypeError("KMFCM needs dense data, as covariances are dense; got sparse rows.")
-        m, kind = None if isinstance(self.m, str) else float(self.m), _DISTANCES[self.distance]
-        features = ellipsoids.features_of(pilot)
-        spread = math.sqrt(max(1, int(np.count_nonzero(features.scales))))
-        if not isinstance(self.init, str):
-            centers = checks.initial_centers(self.init, self.n_clusters, p)
-            run = Progress(kind.spheres(centers, m or USUAL, features, merge_path.SHRINKAGES[0]))
-            return State([run], spread, rows.view.excluded, pilot.findings, {"merge_path_": None})
+    def _chooser(
+        self, counts: Sequence[int], features: Features, sample: Sample
+    ) -> ellipsoids.Chooser[Mahalanobis]:
+        return partial(kmfcm.choose, self._request(counts, features.unitless))
 
-        n = (
-            pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable
-        )  # equal rows count once
-        many = ellipsoids.starting_count(n, counts)
-        plan = Plan(many, HARD, 0.0, self.n_subsets, self.subset_size)
-        request = Request(counts or range(2, many + 1), m, kind, self.criterion)
-        start, choice = ellipsoids.start_ellipsoids(
-            rows, pilot, features, plan, request, self.init, rng
-        )
-        columns = "n_clusters", self.criterion, "hard_information"
-        scores = {key: choice.path[key][::-1] for key in columns} if request.counts[1:] else None
-        attributes = {"merge_path_": choice.path, "count_scores_": scores}
-        matching = start.matching if self.init == "divide-and-conquer" else None
-        runs, outliers = [Progress(choice.model)], start.subsets.outliers
-        return State(runs, spread, outliers, pilot.findings, attributes, pilot, matching)
+    def _from_centers(self, centers: Array, features: Features, sample: Sample) -> Mahalanobis:
+        return kmfcm.from_centers(self._request([len(centers)], features), centers, sample)
+
+    def _tables(self, table: ellipsoids.Table | None) -> dict[str, ellipsoids.Table | None]:
+        columns, counts = ("n_clusters", self.criterion, "hard_information"), self._counts()
+        chose = table and table["n_clusters"][1:] and (counts is None or counts[1:])
+        scores = {key: table[key][::-1] for key in columns} if table and chose else None
+        return {"merge_path_": table, "count_scores_": scores}
 
     def _diagnose(self, rows: Rows, state: State, model: Any, seed: int) -> list[Finding]:
-        if merge_path.resolves(model):
+        if overlap.resolves(model):
             return []
         c, chosen = len(model.centers), state.attributes.get("count_scores_") is not None
         if chosen and not any(state.attributes["merge_path_"]["resolved"]):

@@ -61,16 +61,16 @@ def by_class(method: Callable[..., Any], *, allocates: bool = False) -> Callable
     """A function that calls its first argument's own method of this name and signature.
 
     Compiled code cannot call a named tuple's methods, and teaching numba to would hide the fields
-    of the same names in everyone else's named tuples.
+    of the same names in everyone else's named tuples. A class that has no such method gets `method`.
     """
     name = method.__name__
 
     def call(self: Any, *args: Any) -> Any:
-        return getattr(self, name)(*args)
+        return getattr(type(self), name, method)(self, *args)
 
     @wraps(method)
     def find(self: Any, *args: Any) -> Any:
-        return getattr(self.instance_class, name)
+        return getattr(self.instance_class, name, method)
 
     _compile_as(call, find, _nrt=allocates)
     return call

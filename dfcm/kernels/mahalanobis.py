@@ -1,12 +1,16 @@
-"""Mahalanobis distance, with a covariance for each cluster."""
+"""Mahalanobis distance, with a covariance for each cluster.
 
+A diagonal matrix is held as one row, so that independent features cost p and not p squared.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.kernels.jit import helper, leaf
-from dfcm.kernels.simd import filled, if_less, lanes, load, root, store
+from dfcm.kernels.simd import filled, if_less, lanes, load, root, store, total
 from dfcm.kernels.tile import GAPS, UPSCALE, Tile, add_products, load_rows, new_tile, padded
 
 
@@ -34,53 +38,114 @@ class Ellipsoids(NamedTuple):
 
     def measure(self, rows: Array, start: int, count: int, tile: Tile) -> int:
         state = load_rows(rows, start, count, tile)
-        z, step = tile.spare, lanes(tile.spare)
         for i in range(len(self.centers)):
-            _deviate(tile, count, i, self.precisions[i], state == GAPS, False)
-            whitener = self.whiteners[i]
-            for j in range(0, padded(count), 2 * step):
-                a = b = filled(z, 0.0)
-                for f in range(len(whitener)):
-                    x = y = filled(z, 0.0)
-                    for g in range(f + 1):
-                        x += load(z, g, j) * whitener[f, g]
-                        y += load(z, g, j + step) * whitener[f, g]
-                    a, b = a + x * x, b + y * y
-                for k, square in (j, a), (j + step, b):
-                    d = square * load(tile.per_row, UPSCALE, k) * self.volumes[i] + self.offsets[i]
-                    store(tile.table, i, k, if_less(d, 0.0, 0.0, d))
-        for j in range(0, padded(count), step):  # once filled in, a row with gaps counts as one row
+            measure_cluster(tile, count, i, self.whiteners[i], self.precisions[i], state == GAPS)
+            for j in range(0, padded(count), lanes(tile.table)):
+                square = load(tile.table, i, j) * load(tile.per_row, UPSCALE, j)
+                d = square * self.volumes[i] + self.offsets[i]
+                store(tile.table, i, j, if_less(d, 0.0, 0.0, d))
+        for j in range(0, padded(count), lanes(tile.table)):  # once filled in, a row counts as one
             store(tile.per_row, UPSCALE, j, if_less(0.0, load(tile.per_row, UPSCALE, j), 1.0, 0.0))
         return state
 
     def add(self, rows: Array, start: int, count: int, tile: Tile, state: int) -> None:
-        c, p = self.centers.shape
-        z = tile.spare
-        for i in range(c):
-            _deviate(tile, count, i, self.precisions[i], state == GAPS, True)
-            for j in range(0, padded(count), lanes(z)):
-                weight = root(load(tile.table, i, j))
-                for f in range(p):
-                    store(z, f, j, load(z, f, j) * weight)
-                store(z, p, j, weight)
-            add_products(z, p + 1, z, p + 1, count, tile.sums[i])
+        for i in range(len(self.centers)):
+            add_cluster(tile, count, i, i, self.precisions[i], state == GAPS)
 
     def close(self, tile: Tile, sums: Array) -> None:
-        for i in range(len(sums)):
-            for f in range(sums.shape[1]):
-                for g in range(sums.shape[2]):
-                    sums[i, f, g] = tile.sums[i, f, g]
+        close_sums(tile, sums, self.whiteners.shape[1])
+
+
+@leaf
+def measure_cluster(
+    tile: Tile, count: int, i: int, whitener: Array, precision: Array, gaps: bool
+) -> None:
+    """Put the squared Mahalanobis distances to cluster i in line i of the table.
+
+    With `gaps`, the last spare line gets the log-determinant of the gaps' precision.
+    """
+    _deviate(tile, count, i, precision, gaps, False)
+    z, step, diagonal = tile.spare, lanes(tile.spare), len(whitener) == 1
+    for j in range(0, padded(count), 4 * step):
+        k, m, n = j + step, j + 2 * step, j + 3 * step
+        a = b = c = d = filled(z, 0.0)
+        for f in range(whitener.shape[1]):
+            w = x = y = v = filled(z, 0.0)
+            for g in range(f * diagonal, f + 1):
+                factor = whitener[0 if diagonal else f, g]
+                w, x = w + load(z, g, j) * factor, x + load(z, g, k) * factor
+                y, v = y + load(z, g, m) * factor, v + load(z, g, n) * factor
+            a, b, c, d = a + w * w, b + x * x, c + y * y, d + v * v
+        for at, square in (j, a), (k, b), (m, c), (n, d):
+            store(tile.table, i, at, square)
+
+
+@leaf
+def add_cluster(tile: Tile, count: int, i: int, line: int, precision: Array, gaps: bool) -> None:
+    """Add the products of `[x - v, 1]` to cluster i's sums, by the weights in a `line` of the table.
+
+    Only the lower triangle is added, or the diagonal and the last row.
+    """
+    _deviate(tile, count, i, precision, gaps, True)
+    z, p, sums = tile.spare, precision.shape[1], tile.sums[i]
+    if len(precision) == 1:
+        for j in range(0, padded(count), lanes(z)):
+            store(z, p, j, 1.0)
+        for f in range(p + 1):
+            first = second = filled(z, 0.0)
+            for j in range(0, padded(count), lanes(z)):
+                weighted = load(z, f, j) * load(tile.table, line, j)
+                first, second = first + weighted, second + weighted * load(z, f, j)
+            sums[0, f] += total(second)
+            sums[1, f] += total(first)
+        return
+    for j in range(0, padded(count), lanes(z)):
+        weight = root(load(tile.table, line, j))
+        for f in range(p):
+            store(z, f, j, load(z, f, j) * weight)
+        store(z, p, j, weight)
+    for f in range(0, p + 1, 4):
+        last = min(f + 4, p + 1)
+        add_products(z[f:], last - f, z, last, count, sums[f:])
+
+
+@leaf
+def close_sums(tile: Tile, sums: Array, lines: int) -> None:
+    """Copy the sums out, and mirror the triangle among the products' first `lines`."""
+    for i in range(len(sums)):
+        for f in range(sums.shape[1]):
+            for g in range(sums.shape[2]):
+                sums[i, f, g] = tile.sums[i, g, f] if f < g < lines else tile.sums[i, f, g]
 
 
 @leaf
 def _deviate(tile: Tile, count: int, i: int, precision: Array, gaps: bool, adding: bool) -> None:
     """Put x - v in the tile's spare lines."""
-    for f in range(len(precision)):
+    for f in range(precision.shape[1]):
         for j in range(0, padded(count), lanes(tile.values)):
             z = load(tile.values, f, j) - tile.centers[i, f]
             store(tile.spare, f, j, z * load(tile.observed, f, j) if gaps else z)
-    if gaps:
+    if gaps and len(precision) == 1:
+        _count_gaps(tile, count, i, precision[0], adding)
+    elif gaps:
         _fill_gaps(tile, count, i, precision, adding)
+
+
+@leaf
+def _count_gaps(tile: Tile, count: int, i: int, precisions: Array, adding: bool) -> None:
+    """`_fill_gaps` for independent features, where the rest of a row says nothing of its gaps."""
+    p, z = len(precisions), tile.spare
+    for j in range(0, padded(count), lanes(z)):
+        store(z, p, j, 0.0)
+    for f in range(p):
+        if precisions[f] > 0:
+            missed, log = filled(z, 0.0), math.log(precisions[f])
+            for j in range(0, padded(count), lanes(z)):
+                gap = 1.0 - load(tile.observed, f, j)
+                missed += gap * load(tile.table, i, j)
+                store(z, p, j, load(z, p, j) + gap * log)
+            if adding:
+                tile.sums[i, 0, f] += total(missed) / precisions[f]
 
 
 @helper
@@ -92,7 +157,8 @@ def _fill_gaps(tile: Tile, count: int, i: int, precision: Array, adding: bool) -
     """
     p, z = len(precision), tile.spare
     gaps, slope, inverse = np.empty(p, np.intp), np.empty(p), np.empty((p, p))
-    for j in range(count):
+    for j in range(padded(count)):
+        z[p, j] = 0.0
         if tile.per_row[UPSCALE, j] == 0:
             continue
         k = 0
@@ -105,7 +171,7 @@ def _fill_gaps(tile: Tile, count: int, i: int, precision: Array, adding: bool) -
                 slope[a] += precision[gaps[a], f] * z[f, j]
             for b in range(k):
                 inverse[a, b] = precision[gaps[a], gaps[b]]
-        _invert(inverse, k)
+        z[p, j] = _invert(inverse, k)
         for a in range(k):
             for b in range(k):
                 z[gaps[a], j] -= inverse[a, b] * slope[b]
@@ -114,9 +180,14 @@ def _fill_gaps(tile: Tile, count: int, i: int, precision: Array, adding: bool) -
 
 
 @leaf
-def _invert(matrix: Array, k: int) -> None:
-    """Invert the positive definite `matrix[:k, :k]` in place; LAPACK's overhead would dominate."""
+def _invert(matrix: Array, k: int) -> float:
+    """Invert the positive definite `matrix[:k, :k]` in place, and return its log-determinant.
+
+    LAPACK's overhead would dominate.
+    """
+    log = 0.0
     for a in range(k):
+        log += math.log(matrix[a, a])
         pivot, matrix[a, a] = 1 / matrix[a, a], 1.0
         for f in range(k):
             matrix[a, f] *= pivot
@@ -125,3 +196,4 @@ def _invert(matrix: Array, k: int) -> None:
                 factor, matrix[b, a] = matrix[b, a], 0.0
                 for f in range(k):
                     matrix[b, f] -= factor * matrix[a, f]
+    return log

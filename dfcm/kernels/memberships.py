@@ -1,8 +1,17 @@
 """From squared distances to memberships: the one place where FCM's formula is written."""
 
+from typing import Any
+
 from dfcm.kernels.jit import leaf
 from dfcm.kernels.simd import filled, if_less, lanes, load, power, store, total
 from dfcm.kernels.tile import COST, LABEL, NEAREST, SECOND, UPSCALE, WEIGHT, Tile, padded
+
+
+def share(self: Any, tile: Tile, count: int, ranked: bool, for_sums: bool, kept: bool) -> float:
+    """The membership rule of every kernel that has none of its own."""
+    c = len(self.centers) + (self.noise > 0)
+    find_nearest(tile, count, c, ranked)
+    return find_memberships(tile, count, c, self.m, for_sums, kept)
 
 
 @leaf

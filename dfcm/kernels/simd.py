@@ -240,9 +240,20 @@ def _split_exp2(emit: _Emitter, y: Any) -> Any:
 
 
 @inlined
-def power(x: Any, exponent: float) -> Any:
-    """`x ** exponent` for x >= 0 and a result of at most 1, to about 1e-13 in float64."""
+def log2(x: Any) -> Any:
     fraction, whole = _frexp(x)
     z = (fraction - 1.0) / (fraction + 1.0)
-    rest, scale = _split_exp2((whole + z * _log2_series(z * z)) * exponent)
+    return whole + z * _log2_series(z * z)
+
+
+@inlined
+def exp2(y: Any) -> Any:
+    """`2 ** y` for y <= 0."""
+    rest, scale = _split_exp2(y)
     return _exp2_series(rest) * scale
+
+
+@inlined
+def power(x: Any, exponent: float) -> Any:
+    """`x ** exponent` for x >= 0 and a result of at most 1, to about 1e-13 in float64."""
+    return exp2(log2(x) * exponent)

@@ -1,7 +1,8 @@
 """The pass over a block of rows: distances, memberships and sums, a tile at a time.
 
 A model's kernel is a named tuple with `centers`, `m`, `noise` and five methods: `open` a tile,
-`measure` rows into it, `add` them to the sums, `close` the sums, and give the tile's `unit`.
+`measure` rows into it, `add` them to the sums, `close` the sums, and give the tile's `unit`. One
+with another membership rule than FCM's also has its own `share`.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from dfcm.arrays import Array
 from dfcm.kernels.euclidean import DenseEuclidean
 from dfcm.kernels.jit import by_class, kernel, leaf
-from dfcm.kernels.memberships import find_memberships, find_nearest
+from dfcm.kernels.memberships import find_memberships, find_nearest, share
 from dfcm.kernels.simd import lanes, load, root, store
 from dfcm.kernels.tile import (
     COST,
@@ -31,6 +32,7 @@ from dfcm.kernels.tile import (
 _open = by_class(DenseEuclidean.open, allocates=True)
 _unit = by_class(DenseEuclidean.unit)
 _measure = by_class(DenseEuclidean.measure)
+_share = by_class(share)
 _add = by_class(DenseEuclidean.add)
 _close = by_class(DenseEuclidean.close)
 
@@ -60,7 +62,6 @@ def sweep(
     tile = _open(model, rows)
     unit = _unit(model, tile)
     c = len(model.centers)
-    with_noise = c + (model.noise > 0)
     objective = 0.0
     if len(sums):
         _clear(tile.sums)
@@ -73,9 +74,8 @@ def sweep(
             _write_table(tile, start, count, c, unit, table, content)
             continue
         _load_weights(tile, start, count, weights, c, model.noise / unit / unit)
-        find_nearest(tile, count, with_noise, len(labels) > 0)
         kept = len(sums) + len(table) > 0
-        objective += find_memberships(tile, count, with_noise, model.m, len(sums) > 0, kept)
+        objective += _share(model, tile, count, len(labels) > 0, len(sums) > 0, kept)
         _write_rows(tile, start, count, c, unit * unit, labels, fits)
         if len(sums):
             _add(model, rows, start, count, tile, state)

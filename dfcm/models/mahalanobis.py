@@ -1,90 +1,94 @@
-"""Clusters as ellipsoids: from sums to covariances, and from covariances to a distance."""
+"""Clusters as ellipsoids, and KM-FCM's two distances to them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from dfcm.arrays import Array, Matrix
 from dfcm.kernels.mahalanobis import Ellipsoids
 from dfcm.models.base import HARD, stored_numbers
+from dfcm.models.covariances import Features, Moments, Shapes, is_diagonal, outer, square
 from dfcm.models.fused import Fused
 
-_FLOOR = 1e-9  # of a standardised variance; a feature may be constant within every cluster
-
-
-class Features(NamedTuple):
-    """What all clusters know of each feature."""
-
-    scales: Array  # multiply to standardise; 0 sets a feature aside
-    floors: Array  # the least variance in a cluster, for features on a grid
-
-    def standardized(self, covariances: Array) -> Array:
-        """Covariances of the features in use, in units of their spread, and positive definite."""
-        used = np.flatnonzero(self.scales)
-        scaled = covariances[:, used[:, None], used] * self.scales[used] * self.scales[used, None]
-        floors = _FLOOR * (1 + np.einsum("iff->if", scaled))
-        return scaled + floors[:, :, None] * np.eye(len(used))  # type: ignore[no-any-return]
-
-    def floored(self, covariances: Array) -> Array:
-        """Without a floor, a cluster on one value of a flag or a count would beat any real one."""
-        lacking = np.maximum(self.floors - np.einsum("iff->if", covariances), 0)
-        return covariances + lacking[:, :, None] * np.eye(len(self.floors))  # type: ignore[no-any-return]
-
-
-class Shapes(NamedTuple):
-    """The clusters' covariances, and their factors."""
-
-    covariances: Array  # (clusters, features, features), in the input's units
-    whiteners: Array
-    precisions: Array
-    log_determinants: Array  # of standardised features, so that units play no part
-
-    @classmethod
-    def of(cls, covariances: Array, features: Features) -> "Shapes":
-        used = np.flatnonzero(features.scales)
-        factors = np.linalg.cholesky(features.standardized(covariances))
-        whiteners = np.zeros(covariances.shape)
-        whiteners[:, used[:, None], used] = np.tril(np.linalg.inv(factors)) * features.scales[used]
-        precisions = whiteners.transpose(0, 2, 1) @ whiteners
-        log_determinants = 2 * np.log(np.einsum("iff->if", factors)).sum(axis=1)
-        return cls(np.ascontiguousarray(covariances), whiteners, precisions, log_determinants)
-
-    @classmethod
-    def spheres(cls, c: int, features: Features) -> "Shapes":
-        """Clusters that are round once the features are standardised."""
-        scales = features.scales
-        variances = np.divide(1, scales**2, out=np.zeros(len(scales)), where=scales > 0)
-        return cls.of(np.tile(np.diag(variances), (c, 1, 1)), features)
-
-
-class Moments(NamedTuple):
-    """Each cluster's weight, mean and covariance."""
-
-    mass: Array
-    means: Array
-    scatters: Array
-
-    @classmethod
-    def of(cls, centers: Array, sums: Array) -> "Moments":
-        """From sums that were taken about `centers`."""
-        mass = sums[:, -1, -1]
-        scaled = sums / np.where(mass > 0, mass, 1)[:, None, None]
-        shift = scaled[:, :-1, -1]
-        return cls(mass, centers + shift, scaled[:, :-1, :-1] - shift[:, :, None] * shift[:, None])
-
-    @property
-    def pooled(self) -> Array:
-        return np.einsum("i,ifg->fg", self.mass / self.mass.sum(), self.scatters)  # type: ignore[no-any-return]
+E = TypeVar("E", bound="Ellipsoidal")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Mahalanobis(Fused):
-    """Gustafson and Kessel's D = |S|^(1/p) (x - v)' S^-1 (x - v), with an S for each cluster."""
+class Ellipsoidal(Fused):
+    """A model with a covariance for each cluster."""
 
     features: Features
     shapes: Shapes
+
+    def with_moments(self, moments: Moments) -> Self:
+        """The model of clusters with these moments, however many they are."""
+        raise NotImplementedError
+
+    def moments(self, sums: Array) -> Moments:
+        return Moments.of(self.centers, sums)
+
+    def updated(self, sums: Array) -> Self:
+        return self.with_moments(self.moments(sums))
+
+    def hard_moments(self, rows: Matrix, weights: Array) -> Moments:
+        return self.moments(self.with_m(HARD).totals(rows, weights).sums)
+
+    def center_distances(self, other: Self) -> Array:
+        """The Mahalanobis distance of two centres under the mean of their covariances."""
+        own, theirs = (self.features.standardized(k.shapes.covariances) for k in (self, other))
+        squares = np.zeros((len(own), len(theirs)))
+        for i, center in enumerate(self.centers):
+            rest = slice(i + 1 if other is self else 0, None)  # half of a symmetric matrix will do
+            apart, shared = (
+                (other.centers[rest] - center) * self.scales,
+                (theirs[rest] + own[i]) / 2,
+            )
+            if is_diagonal(shared):
+                slopes = apart / shared[:, 0]
+            else:
+                slopes = np.linalg.solve(shared, apart[..., None])[..., 0]
+            squares[i, rest] = (apart * slopes).sum(axis=1)
+        return np.sqrt(np.maximum(squares + squares.T if other is self else squares, 0))
+
+    def reordered(self, order: Array) -> Self:
+        shapes = Shapes(*(part[order] for part in self.shapes))
+        return self.replaced(centers=self.centers[order], shapes=shapes)
+
+    @property
+    def scales(self) -> Array:
+        return self.features.scales
+
+    def unstandardized(self, origin: Array, features: Features) -> Self:
+        """A model of standardised rows, in the units that `features` describes."""
+        spreads, covariances = features.spreads, self.shapes.covariances
+        shapes = Shapes.of(covariances * outer(spreads, covariances), features)
+        return self.replaced(
+            centers=origin + self.centers * spreads, features=features, shapes=shapes
+        )
+
+    def attributes(self) -> dict[str, Any]:
+        return {"covariances_": square(self.shapes.covariances)}
+
+    def to_dict(self) -> dict[str, Any]:
+        shared = {"distance": self.name, "m": self.m, "centers": self.centers}
+        return shared | {"covariances": self.shapes.covariances} | self.features._asdict()
+
+    @staticmethod
+    def stored_fields(stored: Mapping[str, Any], diagonal: bool = False) -> dict[str, Any]:
+        c, p = (centers := stored_numbers(stored, "centers")).shape
+        stored = {"floors": np.zeros(p), **stored}  # only further steps need them
+        features = Features(*(stored_numbers(stored, key, (p,)) for key in Features._fields))
+        covariances = stored_numbers(stored, "covariances", (c, 1 if diagonal else p, p))
+        shapes = Shapes.of(covariances, features)
+        return {"centers": centers, "m": float(stored["m"]), "features": features, "shapes": shapes}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mahalanobis(Ellipsoidal):
+    """Gustafson and Kessel's D = |S|^(1/p) (x - v)' S^-1 (x - v), with an S for each cluster."""
+
     shrinkage: float  # the share of each covariance that is the pooled variances
 
     name = "gustafson-kessel"
@@ -97,8 +101,8 @@ class Mahalanobis(Fused):
 
     def volumes_and_offsets(self) -> tuple[Array, Array]:
         """D is the squared Mahalanobis distance times the first, plus the second."""
-        p, logs = max(1, int(np.count_nonzero(self.scales))), self.shapes.log_determinants
-        return np.exp(logs / p), np.zeros(len(logs))
+        logs = self.shapes.log_determinants
+        return np.exp(logs / max(1, self.features.n_used)), np.zeros(len(logs))
 
     def kernel(self, rows: Matrix) -> tuple[Matrix, Any]:
         factors = self.shapes.whiteners, self.shapes.precisions, *self.volumes_and_offsets()
@@ -108,61 +112,22 @@ class Mahalanobis(Fused):
         c, p = self.centers.shape
         return c, p + 1, p + 1
 
-    def updated(self, sums: Array) -> Self:
-        return self.with_moments(Moments.of(self.centers, sums))
-
     def with_moments(self, moments: Moments) -> Self:
         """Each covariance is drawn toward the pooled variances, so that few rows still give one."""
         target = np.diag(moments.pooled.diagonal())
         covariances = (1 - self.shrinkage) * moments.scatters + self.shrinkage * target
-        shapes = Shapes.of(self.features.floored(covariances), self.features)
+        shapes = Shapes.of(self.features.widened(covariances), self.features)
         return self.replaced(centers=np.ascontiguousarray(moments.means), shapes=shapes)
-
-    def hard_moments(self, rows: Matrix, weights: Array) -> Moments:
-        return Moments.of(self.centers, self.with_m(HARD).totals(rows, weights).sums)
-
-    def center_distances(self, other: Self) -> Array:
-        """The Mahalanobis distance of two centres under the mean of their covariances."""
-        own, theirs = (self.features.standardized(k.shapes.covariances) for k in (self, other))
-        a, b = ((k.centers * self.scales)[:, self.scales > 0] for k in (self, other))
-        squares = np.zeros((len(a), len(b)))
-        for i in range(len(a)):
-            rest = slice(
-                i + 1 if other is self else 0, None
-            )  # half of a symmetric matrix is enough
-            apart, shared = b[rest] - a[i], (theirs[rest] + own[i]) / 2
-            squares[i, rest] = (apart * np.linalg.solve(shared, apart[..., None])[..., 0]).sum(
-                axis=1
-            )
-        return np.sqrt(np.maximum(squares + squares.T if other is self else squares, 0))
 
     def with_centers(self, centers: Array) -> Self:
         return self.spheres(centers, self.m, self.features, self.shrinkage)
 
-    def reordered(self, order: Array) -> Self:
-        shapes = Shapes(*(part[order] for part in self.shapes))
-        return self.replaced(centers=self.centers[order], shapes=shapes)
-
-    @property
-    def scales(self) -> Array:
-        return self.features.scales
-
-    def attributes(self) -> dict[str, Any]:
-        return {"covariances_": self.shapes.covariances}
-
     def to_dict(self) -> dict[str, Any]:
-        shared = {"distance": self.name, "m": self.m, "centers": self.centers}
-        own = {"covariances": self.shapes.covariances, "shrinkage": self.shrinkage}
-        return shared | own | self.features._asdict()
+        return super().to_dict() | {"shrinkage": self.shrinkage}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        c, p = (centers := stored_numbers(stored, "centers")).shape
-        stored = {"floors": np.zeros(p), **stored}  # only further steps need them
-        features = Features(*(stored_numbers(stored, key, (p,)) for key in Features._fields))
-        shapes = Shapes.of(stored_numbers(stored, "covariances", (c, p, p)), features)
-        m, shrinkage = float(stored["m"]), float(stored["shrinkage"])
-        return cls(centers, m, features=features, shapes=shapes, shrinkage=shrinkage)
+        return cls(**cls.stored_fields(stored), shrinkage=float(stored["shrinkage"]))
 
 
 class LogDeterminant(Mahalanobis):

@@ -1,42 +1,47 @@
-"""Scoring a partition into ellipsoids by the Gaussian mixture that it defines."""
+"""Comparing clusterings into ellipsoids by the mixture that each defines."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
+from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
-from dfcm.models.mahalanobis import Mahalanobis, Moments, Shapes
+from dfcm.models.covariances import Features, Moments
+from dfcm.models.mixture import STRUCTURES, Mixture
+
+_MOST_FEATURES, _ROWS_PER_FEATURE = 64, 3  # beyond these, full covariances are mostly noise
 
 
-def information(sample: Sample, model: Mahalanobis) -> float:
-    """Draper's form of the BIC, under whichever of full and pooled diagonal covariances suits."""
-    moments = model.hard_moments(*sample[:2])
-    c, p, n = len(moments.mass), np.count_nonzero(model.scales), sample.effective_size
-    sizes, pooled = (moments.mass * n / moments.mass.sum())[:, None, None], moments.pooled
-    entries, prior = p * (p + 1) / 2, p + 2  # a prior of so many rows keeps small clusters sane
-    families = [(np.tile(np.diag(pooled.diagonal()), (c, 1, 1)), float(p))]
-    if n > 2 * (p + c):  # with fewer rows full covariances are nearly singular, and flatter
-        families.append(
-            ((sizes * moments.scatters + prior * pooled) / (sizes + prior), c * entries)
-        )
-    price = max(2.0, math.log(n / (2 * math.pi)))
-    return min(
-        _deviance(sample, model, moments._replace(scatters=shapes)) + price * (c * (p + 1) + free)
-        for shapes, free in families
-    )
+def structures(sample: Sample, features: Features) -> list[str]:
+    """The covariance structures that these rows can support, from the simplest to the freest."""
+    full = features.n_used <= min(_MOST_FEATURES, sample.size / _ROWS_PER_FEATURE)
+    return [name for name, structure in STRUCTURES.items() if full or structure.form != "full"]
 
 
-def _deviance(sample: Sample, like: Mahalanobis, moments: Moments) -> float:
-    """Minus twice the log-likelihood of each row in its own cluster, up to a constant.
+def best_structure(
+    sample: Sample, like: Mixture, names: Iterable[str], moments: Moments
+) -> tuple[float, Mixture]:
+    """The least BIC of a hard partition among these structures, and the mixture that has it.
 
-    Unlike the mixture's likelihood, it charges for overlap, and so for cutting one cluster in two.
+    Each row counts in its own cluster alone, which charges for cutting one cluster in two.
     """
-    shapes = Shapes.of(like.features.floored(moments.scatters), like.features)
-    # With determinants of 1, the model's D is the plain squared Mahalanobis distance.
-    unit = shapes._replace(log_determinants=0 * shapes.log_determinants)
-    squares = like.replaced(centers=moments.means, shapes=unit).squared_distances(sample.values)
-    priors = np.log(np.maximum(moments.mass / moments.mass.sum(), 1e-300))
-    densities = (priors[:, None] - (squares.T + shapes.log_determinants[:, None]) / 2).max(axis=0)
-    return float(
-        -2 * (densities * sample.weights).sum() / sample.weights.sum() * sample.effective_size
-    )
+    models = [like.replaced(structure=name).with_moments(moments) for name in names]
+    price, unit = _price(sample), sample.row_weight
+    scores = [model.hard_deviance(moments) / unit + price * model.n_parameters for model in models]
+    return min(scores), models[int(np.argmin(scores))]
+
+
+def information(sample: Sample, model: Mixture, deviance: float, u: Array) -> float:
+    """The mean of the BIC, which ignores that clusters overlap, and the ICL, which forbids it."""
+    weighted, unit = u.T * sample.weights, sample.row_weight
+    entropy = -float((sample.weights * np.log(u.max(axis=1))).sum())
+    # A small cluster's rows were drawn more densely, so its parameters fit less of the noise.
+    units = (weighted * sample.weights).sum(axis=1) / np.maximum(weighted.sum(axis=1), 1e-300)
+    price = _price(sample) * float(np.where(units > 0, units, unit).mean())
+    return (deviance + entropy + price * model.n_parameters) / unit
+
+
+def _price(sample: Sample) -> float:
+    """Of one parameter. With a handful of rows the BIC's would be less than the AIC's."""
+    return max(2.0, math.log(sample.effective_size))

@@ -1,9 +1,10 @@
-"""KM-FCM's start: many round clusters of the standardised rows, which a worker merges down."""
+"""The start of ellipsoids: many round cells of the standardised rows, which a worker merges."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,10 +12,10 @@ from threadpoolctl import threadpool_limits
 from dfcm.arrays import Array
 from dfcm.engine import Rows
 from dfcm.engine.sample import Sample
-from dfcm.fit import local, merge_path
-from dfcm.models import HARD
-from dfcm.models.mahalanobis import Features, Mahalanobis, Shapes
-from dfcm.selection import ellipsoids
+from dfcm.fit import local
+from dfcm.models import Model
+from dfcm.models.covariances import Features
+from dfcm.models.mahalanobis import E
 from dfcm.start.closest_pair import closest_pair_means
 from dfcm.start.divide import Plan, Start, divide_and_conquer
 from dfcm.start.pilot import Pilot, measured
@@ -23,6 +24,9 @@ from dfcm.start.standardize import feature_scales, standardize
 
 MOST_STARTING_CLUSTERS = 64  # the walk's time grows as the square of this
 _WALK_ROWS, _WALK_ROWS_PER_CLUSTER = 4096, 60  # enough for the covariances of the last clusters
+
+Table = dict[str, list[Any]]  # by column
+Chooser = Callable[[Sample, Model], tuple[E, Table]]  # from standardised rows, and their cells
 
 
 def features_of(pilot: Pilot) -> Features:
@@ -45,37 +49,29 @@ def start_ellipsoids(
     pilot: Pilot,
     features: Features,
     plan: Plan,
-    request: ellipsoids.Request,
+    fewest: int,
+    choose: Chooser[E],
     init: str,
     rng: np.random.Generator,
-) -> tuple[Start, ellipsoids.Choice]:
-    """The many clusters that the walk starts from, and its choice, in the input's units."""
-    origin, scales = pilot.like.centers[0], features.scales
-    spreads = np.divide(1, scales, out=np.zeros(len(scales)), where=scales > 0)
-    transform = partial(standardize, origin, scales)
+) -> tuple[Start, E, Table]:
+    """The cells, and the model that `choose` makes of them, both in the input's units."""
+    origin, spreads = pilot.like.centers[0], features.spreads
+    transform = partial(standardize, origin, features.scales)
     sample = pilot.sample._replace(values=transform(pilot.sample.values))
     pilot = measured(sample, pilot.n_usable, pilot.like.with_centers(0 * origin[None]), [])
-    start = divide_and_conquer(
-        rows.seen(transform=transform), pilot, plan, rng, min(request.counts)
-    )
-    sample, centers = sample.without(start.subsets.outliers), start.model.centers
+    start = divide_and_conquer(rows.seen(transform=transform), pilot, plan, rng, fewest)
+    sample, cells = sample.without(start.subsets.outliers), start.model
     if init != "divide-and-conquer":
-        centers = _paper_start(sample, pilot, plan.counts, init, local.new_seed(rng))
-
-    unitless = Features((scales > 0) * 1.0, features.floors * scales**2)
-    spheres = Mahalanobis.spheres(centers, HARD, unitless, merge_path.SHRINKAGES[0])
-    ((model, path),) = start.subsets.run(partial(_choose, spheres, request))
-
-    shapes = Shapes.of(model.shapes.covariances * np.outer(spreads, spreads), features)
-    model = model.replaced(
-        centers=origin + model.centers * spreads, features=features, shapes=shapes
-    )
+        cells = cells.with_centers(
+            _paper_start(sample, pilot, plan.counts, init, local.new_seed(rng))
+        )
+    ((model, table),) = start.subsets.run(partial(_choose, choose, cells))
     matching = replace(
         start.matching,
         centers=origin + start.matching.centers * spreads,
         subset_centers=origin + start.matching.subset_centers * spreads,
     )
-    return start._replace(matching=matching), ellipsoids.Choice(model, path)
+    return start._replace(matching=matching), model.unstandardized(origin, features), table
 
 
 def _paper_start(sample: Sample, pilot: Pilot, c: int, init: str, seed: int) -> Array:
@@ -86,7 +82,7 @@ def _paper_start(sample: Sample, pilot: Pilot, c: int, init: str, seed: int) -> 
     return local.search(sample, model, local.CONVERGED).centers
 
 
-def _choose(start: Mahalanobis, request: ellipsoids.Request, pool: Pool) -> ellipsoids.Choice:
-    sample = pool.sample(max(_WALK_ROWS, _WALK_ROWS_PER_CLUSTER * len(start.centers)))
+def _choose(choose: Chooser[E], cells: Model, pool: Pool) -> tuple[E, Table]:
+    sample = pool.sample(max(_WALK_ROWS, _WALK_ROWS_PER_CLUSTER * len(cells.centers)))
     with threadpool_limits(1, "blas"):  # or the rounding would follow this machine's threads
-        return ellipsoids.choose(sample, start, request)
+        return choose(sample, cells)

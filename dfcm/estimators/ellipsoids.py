@@ -1,0 +1,86 @@
+"""What the estimators with a covariance for each cluster share."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.engine import Rows
+from dfcm.engine.block import is_sparse
+from dfcm.engine.sample import FEW_ROWS, Sample
+from dfcm.estimators import checks
+from dfcm.estimators.base import FuzzyClusterer
+from dfcm.estimators.checkpoint import State
+from dfcm.fit.refine import Progress
+from dfcm.models import HARD, Euclidean, Model
+from dfcm.models.covariances import Features
+from dfcm.models.mahalanobis import Ellipsoidal
+from dfcm.start import ellipsoids
+from dfcm.start.divide import Plan
+from dfcm.start.pilot import draw_pilot
+
+
+class EllipsoidClusterer(FuzzyClusterer):
+    """Divide and conquer finds many cells, and a worker merges them down to the clusters."""
+
+    _INITS: tuple[str, ...]
+
+    @abstractmethod
+    def _n_cells(self, n_rows: int) -> int:
+        """How many clusters the merging starts from."""
+
+    @abstractmethod
+    def _chooser(
+        self, counts: Sequence[int], features: Features, sample: Sample
+    ) -> ellipsoids.Chooser[Ellipsoidal]:
+        """The worker's task. `sample` is the pilot's."""
+
+    @abstractmethod
+    def _from_centers(self, centers: Array, features: Features, sample: Sample) -> Model:
+        """The model to refine, where the user has given its centres."""
+
+    @abstractmethod
+    def _tables(self, table: ellipsoids.Table | None) -> dict[str, ellipsoids.Table | None]:
+        """The attributes that show the worker's table."""
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if isinstance(self.init, str):
+            checks.option("init", self.init, self._INITS)
+
+    def _counts(self) -> list[int] | None:
+        asked = checks.counts(self.n_clusters)
+        return [asked] if isinstance(asked, int) else asked
+
+    def _check_room(self, n_rows: int, n_features: int) -> None:
+        c, p = min(self._n_cells(n_rows), n_rows), n_features
+        distances = checks.distances_between(c, self.n_subsets)
+        checks.room(f"{c:,} covariances of {p:,} features", c * p * p, distances)
+
+    def _start(self, rows: Rows, rng: np.random.Generator) -> State:
+        counts = self._counts()
+        most = max(ellipsoids.MOST_STARTING_CLUSTERS, *(counts or [0]))
+        pilot = draw_pilot(rows, Euclidean, min(counts or [self._FEWEST]), most, rng)
+        if is_sparse(pilot.sample.values):
+            name = type(self).__name__
+            raise TypeError(f"{name} needs dense data, as covariances are dense; got sparse rows.")
+        features = ellipsoids.features_of(pilot)
+        spread = math.sqrt(max(1, features.n_used))
+        if not isinstance(self.init, str):
+            centers = checks.initial_centers(self.init, self.n_clusters, rows.n_features)
+            run = Progress(self._from_centers(centers, features, pilot.sample))
+            return State([run], spread, rows.view.excluded, pilot.findings, self._tables(None))
+
+        # Among few rows, equal ones count once.
+        many = self._n_cells(pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable)
+        plan = Plan(many, HARD, 0.0, self.n_subsets, self.subset_size)
+        counts = counts or list(range(self._FEWEST, many + 1))
+        choose = self._chooser(counts, features, pilot.sample)
+        start, model, table = ellipsoids.start_ellipsoids(
+            rows, pilot, features, plan, counts[0], choose, self.init, rng
+        )
+        matching = start.matching if self.init == "divide-and-conquer" else None
+        runs, outliers = [Progress[Model](model)], start.subsets.outliers
+        return State(runs, spread, outliers, pilot.findings, self._tables(table), pilot, matching)

@@ -1,0 +1,164 @@
+"""The clusters' covariances: from sums to moments, and from covariances to their factors.
+
+They are arrays of (clusters, features, features), or of (clusters, 1, features) where only the
+diagonals are held.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dfcm.arrays import Array
+
+_FLOOR = 1e-9  # of a standardised variance; a feature may be constant within every cluster
+
+
+def is_diagonal(matrices: Array) -> bool:
+    return bool(matrices.shape[-2] == 1)
+
+
+def diagonals(matrices: Array) -> Array:
+    """A view of each matrix's diagonal, which can be written to."""
+    return matrices[..., 0, :] if is_diagonal(matrices) else np.einsum("...ff->...f", matrices)  # type: ignore[no-any-return]
+
+
+def square(matrices: Array) -> Array:
+    """Whole matrices, however they are held."""
+    return matrices * np.eye(matrices.shape[-1]) if is_diagonal(matrices) else matrices
+
+
+def outer(vectors: Array, like: Array) -> Array:
+    """Each vector's product with itself, held as `like` is."""
+    return vectors[..., None, :] * (
+        vectors[..., None, :] if is_diagonal(like) else vectors[..., None]
+    )
+
+
+class Features(NamedTuple):
+    """What all clusters know of each feature."""
+
+    scales: Array  # multiply to standardise; 0 sets a feature aside
+    floors: Array  # added to each cluster's variance, for features on a grid
+
+    @property
+    def n_used(self) -> int:
+        return int(np.count_nonzero(self.scales))
+
+    @property
+    def spreads(self) -> Array:
+        return np.divide(1, self.scales, out=np.zeros(len(self.scales)), where=self.scales > 0)
+
+    @property
+    def unitless(self) -> "Features":
+        """The same of standardised rows."""
+        return Features((self.scales > 0) * 1.0, self.floors * self.scales**2)
+
+    def standardized(self, covariances: Array) -> Array:
+        """In units of the features' spread, and positive definite.
+
+        A feature that is set aside has variance 1 and no links, so it adds nothing to a determinant.
+        """
+        scaled = covariances * outer(self.scales, covariances)
+        variances = diagonals(scaled)
+        variances += np.where(self.scales > 0, _FLOOR * (1 + variances), 1)
+        return scaled
+
+    def widened(self, covariances: Array) -> Array:
+        """Without the floors, a cluster on one value of a flag or a count would beat any real one."""
+        diagonals(covariances := covariances.copy())[...] += self.floors
+        return covariances
+
+    def shrunk(self, scatters: Array, rows: Array, target: Array) -> Array:
+        """Each cluster's scatter with p + 2 rows of `target` added, so that few rows give one."""
+        trust = (rows / (rows + self.n_used + 2))[:, None, None]
+        return trust * scatters + (1 - trust) * target  # type: ignore[no-any-return]
+
+    def whitened(self, points: Array, covariance: Array) -> Array:
+        """The points in coordinates where this covariance is a unit sphere."""
+        whitener = Shapes.of(covariance[None], self).whiteners[0]
+        return points * whitener if is_diagonal(whitener) else points @ whitener.T  # type: ignore[no-any-return]
+
+    def log_determinants(self, covariances: Array) -> Array:
+        scaled = self.standardized(covariances)
+        roots = np.sqrt(scaled) if is_diagonal(scaled) else np.linalg.cholesky(scaled)
+        return 2 * np.log(diagonals(roots)).sum(axis=-1)  # type: ignore[no-any-return]
+
+
+class Shapes(NamedTuple):
+    """The clusters' covariances, and their factors."""
+
+    covariances: Array  # in the input's units
+    whiteners: Array
+    precisions: Array
+    log_determinants: Array  # of standardised features, so that units play no part
+
+    @property
+    def diagonal(self) -> bool:
+        return is_diagonal(self.covariances)
+
+    @classmethod
+    def of(cls, covariances: Array, features: Features) -> "Shapes":
+        scaled = features.standardized(covariances)
+        if is_diagonal(scaled):
+            roots = np.sqrt(scaled)
+            whiteners = features.scales / roots
+            precisions = whiteners**2
+        else:
+            roots = np.linalg.cholesky(scaled)
+            whiteners = np.linalg.inv(roots) * (np.tri(len(features.scales)) * features.scales)
+            precisions = whiteners.transpose(0, 2, 1) @ whiteners
+        log_determinants = 2 * np.log(diagonals(roots)).sum(axis=1)
+        return cls(np.ascontiguousarray(covariances), whiteners, precisions, log_determinants)
+
+    @classmethod
+    def spheres(cls, c: int, features: Features, diagonal: bool = False) -> "Shapes":
+        """Clusters that are round once the features are standardised."""
+        variances = np.tile(features.spreads**2, (c, 1, 1))
+        return cls.of(variances if diagonal else square(variances), features)
+
+
+class Moments(NamedTuple):
+    """Each cluster's weight, mean and covariance."""
+
+    mass: Array
+    means: Array
+    scatters: Array
+
+    @classmethod
+    def of(cls, centers: Array, sums: Array) -> "Moments":
+        """From sums that were taken about `centers`."""
+        mass = sums[:, -1, -1]
+        scaled = sums / np.where(mass > 0, mass, 1)[:, None, None]
+        shift, products = scaled[:, -1, :-1], scaled[:, :-1, :-1]
+        return cls(mass, centers + shift, products - outer(shift, products))
+
+    @property
+    def pooled(self) -> Array:
+        return np.einsum("i,ifg->fg", self.mass / self.mass.sum(), self.scatters)  # type: ignore[no-any-return]
+
+    @property
+    def total(self) -> Array:
+        """The covariance of all clusters' rows together."""
+        offsets = self.means - np.average(self.means, axis=0, weights=self.mass)
+        return self._replace(scatters=self.scatters + outer(offsets, self.scatters)).pooled
+
+    def held(self, diagonal: bool) -> "Moments":
+        """With only the diagonals of its scatters, if that is asked."""
+        return self._replace(scatters=diagonals(self.scatters)[:, None]) if diagonal else self
+
+    def joined(self, first: Array, second: Array) -> "Moments":
+        """The moments of each of the `first` clusters together with its `second`."""
+        mass, means, scatters = self
+        both = mass[first] + mass[second]
+        share, apart = mass[second] / np.where(both > 0, both, 1), means[second] - means[first]
+        t = share[:, None, None]
+        within = (1 - t) * scatters[first] + t * scatters[second]
+        between = t * (1 - t) * outer(apart, scatters)
+        return Moments(both, means[first] + share[:, None] * apart, within + between)
+
+    def merged(self, i: int, k: int) -> "Moments":
+        """The moments after cluster k has joined cluster i, which comes before it."""
+        merged = Moments(*(np.delete(moment, k, axis=0) for moment in self))
+        for moment, joint in zip(merged, self.joined(np.array([i]), np.array([k])), strict=True):
+            moment[i] = joint[0]
+        return merged

@@ -1,0 +1,140 @@
+"""Gath-Geva's choices: the start, the covariance structure, the tails and the count."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dfcm.arrays import Array
+from dfcm.engine.sample import Sample
+from dfcm.fit import local, merge_path
+from dfcm.models import Model
+from dfcm.models.covariances import Features, Moments, Shapes
+from dfcm.models.mixture import GAUSSIAN, Mixture
+from dfcm.selection import overlap
+from dfcm.selection.information import best_structure, information, structures
+
+_STEPS, _TOLERANCE = 25, 3e-4  # EM stops when a step gains less than this much for each row
+_FEWEST_ROWS = 3  # of a cluster; fewer fit any density perfectly
+_PATIENCE = 4  # counts past the one with the best score; and half as many again as it has
+
+
+class Candidate(NamedTuple):
+    unresolved: bool
+    score: float
+    separate: bool
+    model: Mixture
+
+
+def choose(
+    counts: Sequence[int],
+    structure: str | None,
+    features: Features,
+    row_weight: float,
+    sample: Sample,
+    cells: Model,
+) -> tuple[Mixture, dict[str, list[Any]]]:
+    """The best mixture with one of these counts, and a table of the best at each that was tried.
+
+    The sample's rows are standardised, and `cells` are many round clusters of them. `features` and
+    `row_weight` are those of the user's rows.
+    """
+    names = [structure] if structure else structures(sample, features)
+    fields = {"row_weight": sample.row_weight, "sphere": features.scales**2}
+    like = Mixture.spheres(cells.centers[:1], features.unitless, names[-1], **fields)
+    counts = [c for c in counts if c <= len(cells.centers)]
+    starts, found = _starts(sample, like, cells, counts[0]), dict[int, Candidate]()
+    for c in counts:
+        models = (best_structure(sample, like, names, start)[1] for start in starts(c))
+        found[c] = min((_fitted(sample, model) for model in models), key=lambda one: one[:2])
+        leader = min(found, key=lambda c: found[c].score)
+        if len(found) - counts.index(leader) > _PATIENCE + leader // 2:
+            break
+    best = min(found.values(), key=lambda one: (not one.separate, one.score))
+    table: dict[str, list[Any]] = {
+        "n_clusters": list(found),
+        "information": [one.score for one in found.values()],
+        "separate": [one.separate for one in found.values()],
+        "covariance_type": [one.model.structure for one in found.values()],
+    }
+    return _with_best_tails(sample, best).replaced(row_weight=row_weight, sphere=1.0), table
+
+
+def from_centers(
+    centers: Array, structure: str | None, features: Features, sample: Sample
+) -> Mixture:
+    """The best mixture that starts from the rows nearest to each of these centres."""
+    names = [structure] if structure else structures(sample, features)
+    like = Mixture.spheres(centers, features, names[-1], row_weight=sample.row_weight)
+    _, model = best_structure(sample, like, names, _nearest_moments(sample, like))
+    return _with_best_tails(sample, _fitted(sample, model))
+
+
+def _with_best_tails(sample: Sample, heavy: Candidate) -> Mixture:
+    """Heavy tails make the safer search, and clusters that have none are then given none."""
+    light = _fitted(sample, heavy.model.replaced(freedom=GAUSSIAN))
+    return min(heavy, light, key=lambda one: one[:2]).model
+
+
+def _starts(
+    sample: Sample, like: Mixture, cells: Model, fewest: int
+) -> Callable[[int], list[Moments]]:
+    """Partitions for any count: k-means, and a walk down for each form of covariance.
+
+    Cells of whitened rows are thin where the data is, so they do not cut across long clusters.
+    """
+    moments = _nearest_moments(sample, like.with_centers(cells.centers))
+    walks = [(moments, True)]
+    if not like.shapes.diagonal:
+        walks.append((_whitened_cells(sample, like, cells, moments), False))
+    stops = []
+    for start, diagonal in walks:
+        costs = partial(merge_path.likelihood_costs, like.features, diagonal, like.row_weight)
+        path = merge_path.walk_down(start, fewest, costs)
+        stops.append({len(stop.moments.mass): stop.moments for stop in path})
+
+    def starts(c: int) -> list[Moments]:
+        k_means = local.search(sample, local.merged(sample, cells, c), local.SWAPS)
+        found = [_nearest_moments(sample, like.with_centers(k_means.centers))]
+        found += [walk[c] for walk in stops]
+        # Partitions with the same sizes are all but sure to be the same.
+        return list({np.sort(one.mass).astype(np.float32).tobytes(): one for one in found}.values())
+
+    return starts
+
+
+def _whitened_cells(sample: Sample, like: Mixture, cells: Model, moments: Moments) -> Moments:
+    covariance = like.features.widened(moments.total)
+    whiten = partial(like.features.whitened, covariance=covariance)
+    rows = sample._replace(values=np.asfortranarray(whiten(np.nan_to_num(sample.values))))
+    cells = local.search(rows, cells.with_centers(whiten(cells.centers)), local.CONVERGED)
+    model = like.with_centers(cells.centers @ whiten(covariance).T)
+    shapes = Shapes.of(np.tile(covariance, (len(cells.centers), 1, 1)), like.features)
+    return _nearest_moments(sample, model.replaced(shapes=shapes))
+
+
+def _nearest_moments(sample: Sample, tied: Mixture) -> Moments:
+    """The moments of the rows nearest to each centre, under the one shape that all clusters have."""
+    if np.isnan(sample.values).any():  # a gap is taken to vary as the shape does, so size it first
+        nearest = tied.squared_distances(sample.values).min(axis=1)
+        seen = ~np.isnan(sample.values) @ (tied.scales > 0).astype(float)
+        variance = (sample.weights @ nearest) / max(sample.weights @ seen, 1e-300)
+        tied = tied.replaced(shapes=Shapes.of(variance * tied.shapes.covariances, tied.features))
+    return tied.replaced(freedom=GAUSSIAN).hard_moments(sample.values, sample.weights)
+
+
+def _fitted(sample: Sample, model: Mixture) -> Candidate:
+    last, least_gain = np.inf, _TOLERANCE * sample.weights.sum()
+    for _ in range(_STEPS):
+        totals = model.totals(sample.values, sample.weights)
+        if last - totals.objective < least_gain:
+            break
+        model, last = model.updated(totals.sums), totals.objective
+    c = len(model.centers)
+    labels, u = np.empty(sample.size, np.int32), np.empty((sample.size, c))
+    deviance = model.assign(sample.values, sample.weights, labels, u)
+    rows = np.bincount(labels, minlength=c).min()
+    resolved = c == 1 or (rows >= _FEWEST_ROWS and overlap.resolves(model))
+    separate = bool(resolved and overlap.are_separate(sample, model, u))
+    return Candidate(not resolved, information(sample, model, deviance, u), separate, model)
