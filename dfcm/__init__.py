@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from dfcm import metrics, plot
     from dfcm.estimators.evidence import evidence
     from dfcm.estimators.fcm import FuzzyCMeans
+    from dfcm.estimators.gath_geva import GathGeva
     from dfcm.estimators.kmfcm import KMFCM
     from dfcm.estimators.pso import PSOFuzzyCMeans
     from dfcm.estimators.start import divide_and_conquer
@@ -18,6 +19,7 @@ __all__ = [
     "KMFCM",
     "ClusteringWarning",
     "FuzzyCMeans",
+    "GathGeva",
     "PSOFuzzyCMeans",
     "divide_and_conquer",
     "evidence",
@@ -30,6 +32,7 @@ __all__ = [
 _HOMES = {
     "ClusteringWarning": "notes",
     "FuzzyCMeans": "estimators.fcm",
+    "GathGeva": "estimators.gath_geva",
     "KMFCM": "estimators.kmfcm",
     "PSOFuzzyCMeans": "estimators.pso",
     "divide_and_conquer": "estimators.start",
