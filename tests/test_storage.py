@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -246,3 +247,35 @@ def test_a_read_only_install_and_home(tmp_path):
     environment = bare | {"HOME": str(tmp_path / "home")}
     said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     assert said.decode() == f"{copy / '__init__.py'} [0 0 1]\n"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_raised_max_iter_goes_on(kind, lazy, tmp_path, passes):
+    X = da.from_array(B, 70) if lazy else B
+    model = kind(3, max_iter=2, checkpoint=tmp_path / "fit.npz", **EXACT).fit(X)
+    assert not model.converged_
+    passes.clear()
+    model.set_params(max_iter=3).fit(X).set_params(max_iter=300).fit(X)
+    assert (passes[0], passes[-1], model.converged_) == (2, 3, True)
+    expected = kind(3, **EXACT).fit(B)
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-7)
+    assert model.set_params(max_iter=1).fit(X).n_iter_ == 1  # the stored fit is past that
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kind", KINDS)
+def test_another_tol_goes_on_and_decides_convergence(kind, tmp_path, passes):
+    model = kind(3, max_iter=2, checkpoint=tmp_path / "fit.npz", **EXACT).fit(B)
+    passes.clear()
+    assert model.set_params(tol=0.1).fit(B).converged_
+    assert model.n_iter_ == 2
+    assert model.set_params(tol=1e-9, max_iter=300).fit(B).n_iter_ > 2
+    assert set(passes) == {2}
+
+
+def test_a_version_1_checkpoint_that_ran_out_of_passes_goes_on(tmp_path, passes):
+    shutil.copy(STORED / "out-of-passes-1.npz", path := tmp_path / "fit.npz")
+    assert FuzzyCMeans(3, max_iter=50, checkpoint=path, **EXACT).fit(B.round(3)).converged_
+    assert passes == [2]

@@ -50,38 +50,58 @@ class Checkpoint:
         self._stored = self._read()
         self._counts = checks.counts(settings["n_clusters"])
         self._shape = rows.n_rows, rows.n_features
-        described = json.dumps([settings, rows.sum(digest)], sort_keys=True)
-        self.fingerprint = hashlib.sha256(described.encode()).hexdigest()
+        self._settings, self._digest = settings, rows.sum(digest)
+        self._limits = {name: settings[name] for name in ("max_iter", "tol")}
+        self.fingerprint = self._fingerprint(self._limits)
 
     def resume(self) -> State | None:
-        """The stored state, if it is of these data and settings."""
+        """The stored state, if it is of these data and settings.
+
+        `max_iter` and `tol` only say when to stop, so they may differ, unless the stored fit is
+        already past `max_iter`.
+        """
         if self._stored is None:
             return None
-        fingerprint, state = self._stored
-        if fingerprint != self.fingerprint:
+        fingerprint, limits, state = self._stored
+        passes = max(len(run.objectives) for run in state.runs)
+        # An older file does not state its limits. If it stopped at `max_iter`, its passes tell.
+        possible = [limits] if limits else [self._limits, self._limits | {"max_iter": passes}]
+        if passes > self._limits["max_iter"] or fingerprint not in map(self._fingerprint, possible):
             logger.warning("%s is of other data or settings; starting afresh.", self.path)
             return None
         if not self._suits(state):
             raise self._refusal()
         logger.info("Resuming from %s after pass %d.", self.path, len(state.runs[0].objectives))
+        for k, run in enumerate(state.runs):
+            if run.shift is not None:
+                state.runs[k] = run._replace(
+                    converged=run.shift < self._limits["tol"] * state.spread
+                )
+            elif run.objectives and limits.get("tol", 0) > self._limits["tol"]:
+                state.runs[k] = run._replace(converged=False)  # an older file kept no shift
         return state
 
     def save(self, state: State) -> None:
         arrays, runs = {"outliers": state.outliers}, []
-        for k, (model, objectives, converged) in enumerate(state.runs):
+        for k, run in enumerate(state.runs):
             # The model as a model file has it, but with its arrays in binary, which is faster.
-            fields = model.to_dict()
+            fields = run.model.to_dict()
             for name in [name for name, value in fields.items() if isinstance(value, np.ndarray)]:
                 arrays[f"{k}.{name}"] = fields.pop(name)
-            runs.append({"model": fields, "objectives": objectives, "converged": converged})
+            runs.append(run._asdict() | {"model": fields})
         header = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
         header |= {"runs": runs, "spread": state.spread, "attributes": state.attributes}
+        header["limits"] = self._limits
         header["findings"] = [finding._asdict() for finding in state.findings]
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.path) as draft, draft.open("wb") as file:
             np.savez(file, header=json.dumps(header), **arrays)  # type: ignore[arg-type]
 
-    def _read(self) -> tuple[str, State] | None:
+    def _fingerprint(self, limits: dict[str, Any]) -> str:
+        described = json.dumps([self._settings | limits, self._digest], sort_keys=True)
+        return hashlib.sha256(described.encode()).hexdigest()
+
+    def _read(self) -> tuple[str, dict[str, Any], State] | None:
         if not self.path.exists() or not self.path.stat().st_size:
             return None
         try:
@@ -91,7 +111,7 @@ class Checkpoint:
             if (header["format"], header["version"]) == (FORMAT, 1):
                 _from_version_1(header, arrays)
             if (header["format"], header["version"]) == (FORMAT, VERSION):
-                return header["fingerprint"], _state(header, arrays)
+                return header["fingerprint"], dict(header.get("limits", {})), _state(header, arrays)
         except _UNREADABLE:
             pass
         raise self._refusal()
@@ -117,7 +137,8 @@ def _state(header: dict[str, Any], arrays: dict[str, Array]) -> State:
     for k, run in enumerate(header["runs"]):
         own = {key[2:]: array for key, array in arrays.items() if key.startswith(f"{k}.")}
         objectives = tuple(map(float, run["objectives"]))
-        runs.append(Progress(from_dict(run["model"] | own), objectives, run["converged"]))
+        shift = None if run.get("shift") is None else float(run["shift"])
+        runs.append(Progress(from_dict(run["model"] | own), objectives, run["converged"], shift))
     outliers, spread = arrays["outliers"], float(header["spread"])
     if not runs or outliers.ndim != 1 or outliers.dtype.kind != "i" or not spread > 0:
         raise ValueError("it is damaged")

@@ -20,6 +20,7 @@ class Progress(NamedTuple, Generic[M]):
     model: M
     objectives: tuple[float, ...] = ()  # at the start of each pass
     converged: bool = False
+    shift: float | None = None  # of the last step, which the tolerance is compared with
 
 
 def refine(
@@ -50,7 +51,7 @@ def refine(
             if proposal is not None:  # where steps are slow, this tells how far there is to go
                 shift = max(shift, _largest_shift(trial, proposal))
             objectives = (*progress.objectives, totals.objective)
-            progress = Progress(stepped, objectives, bool(shift < tolerance))
+            progress = Progress(stepped, objectives, bool(shift < tolerance), shift)
             accelerated = proposal is not None
             trial = stepped if proposal is None else stepped.with_centers(proposal)
         if on_pass is not None:
