@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn.exceptions import ConvergenceWarning
 
-from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, PSOFuzzyCMeans
+from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, PSOFuzzyCMeans, load
 
 pytestmark = pytest.mark.filterwarnings("error")
 euclidean = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans])
@@ -364,3 +364,41 @@ def test_rare_counts_and_a_small_scattered_cluster_are_no_typos(fit):
 def test_rows_without_a_direction_are_not_passed_over_in_silence():
     with pytest.warns(ClusteringWarning, match="only 1 distinct rows"):
         FuzzyCMeans(2, metric="cosine").fit(np.zeros((50, 4)))
+
+
+def test_assigned_centres_are_used_and_saved(fit, tmp_path):
+    model = fit(B)
+    expected, shifted = model.predict_proba(B), model.cluster_centers_ + 5
+    model.cluster_centers_ = shifted.tolist()
+    model.save(tmp_path / "model.json")
+    for each in model, load(tmp_path / "model.json"), copy.deepcopy(model):
+        assert_array_equal(each.cluster_centers_, shifted)
+        assert_allclose(each.predict_proba(B + 5), expected, atol=1e-9)
+
+
+def test_centres_assigned_in_another_order_renumber_the_clusters(fit):
+    model, order = fit(B), [2, 0, 1]
+    expected = model.predict_proba(B)[:, order]
+    model.cluster_centers_ = model.cluster_centers_[order]
+    assert_allclose(model.predict_proba(B), expected, atol=1e-12)
+
+
+def test_assigned_centres_are_directions_under_the_cosine():
+    model = FuzzyCMeans(2, metric="cosine", random_state=0).fit(B[100:])
+    model.cluster_centers_ = [[0, 7], [3, 0]]
+    assert_allclose(model.transform([[0, 2]]), [[0, 1]], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("cluster_centers_", np.zeros((2, 2)), r"cluster_centers_ must have the shape.*\(3, 2\)"),
+        ("cluster_centers_", np.full((3, 2), np.nan), "NaN"),
+        ("m_", 1.5, "m_ follows from the fit"),
+    ],
+)
+def test_an_assignment_that_cannot_be_used_fails(fit, name, value, message):
+    model = fit(B)
+    with pytest.raises((ValueError, AttributeError), match=message):
+        setattr(model, name, value)
+    assert_array_equal(model.predict(B), model.labels_)

@@ -174,10 +174,23 @@ class FuzzyClusterer(
         self.findings_ = found
 
     def _adopt(self, model: Model, preprocessing: Preprocessing | None) -> None:
-        self._model, self.preprocessing_, self.start_ = model, preprocessing, None
-        self.cluster_centers_, self.m_ = model.centers, model.m
-        self.n_clusters_ = self._n_features_out = len(model.centers)
-        self.__dict__.update(model.attributes())
+        self.preprocessing_, self.start_ = preprocessing, None
+        self._n_features_out = len(model.centers)
+        self.__dict__.update(_attributes(model), _model=model)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`predict` and `save` read the model, so an attribute that shows it must not differ."""
+        model = self.__dict__.get("_model")
+        if model is None or not name.endswith("_") or name not in _attributes(model):
+            super().__setattr__(name, value)
+        elif name == "cluster_centers_":
+            model = model.moved(checks.initial_centers(value, *model.centers.shape, name))
+            self.__dict__.update(_attributes(model), _model=model)
+        else:
+            raise AttributeError(
+                f"{name} follows from the fit and cannot be assigned; only cluster_centers_ can. "
+                "Fit again with other parameters."
+            )
 
     @contextmanager
     def _progress_bar(self) -> Iterator[Callable[[Progress[Model]], None]]:
@@ -259,3 +272,9 @@ class FuzzyClusterer(
         if is_lazy(state.get("labels_")):  # their graph holds the training data
             del state["labels_"]
         return state
+
+
+def _attributes(model: Model) -> dict[str, Any]:
+    """The estimator's attributes that show its model."""
+    shared = {"cluster_centers_": model.centers, "m_": model.m, "n_clusters_": len(model.centers)}
+    return shared | model.attributes()

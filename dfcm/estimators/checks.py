@@ -57,11 +57,11 @@ def counts(n_clusters: Any) -> int | list[int] | None:
     return sorted({int(c) for c in n_clusters})
 
 
-def initial_centers(init: Any, n_clusters: Any, n_features: int) -> Any:
-    centers = check_array(init, dtype=np.float64, ensure_2d=False, input_name="init")
+def initial_centers(given: Any, n_clusters: Any, n_features: int, name: str = "init") -> Any:
+    centers = check_array(given, dtype=np.float64, ensure_2d=False, input_name=name)
     if centers.shape != (n_clusters, n_features):
         raise ValueError(
-            f"init must have the shape (n_clusters, n_features) = ({n_clusters!r}, {n_features}); "
+            f"{name} must have the shape (n_clusters, n_features) = ({n_clusters!r}, {n_features}); "
             f"got {centers.shape}."
         )
     return centers

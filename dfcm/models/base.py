@@ -140,6 +140,17 @@ class Model:
     def reordered(self, order: Array) -> Self:
         return self.replaced(centers=self.centers[order])
 
+    def moved(self, centers: Array) -> Self:
+        """The same clusters at other centres. Each keeps whatever else the model holds for it.
+
+        Its own centres in another order renumber the clusters, so all of that follows them.
+        """
+        places = {center.tobytes(): i for i, center in enumerate(self.centers)}
+        order = [places.get(center.tobytes(), -1) for center in centers]
+        if sorted(order) == [*range(len(self.centers))]:
+            return self.reordered(np.array(order))
+        return self.replaced(centers=np.array(self.projected(centers), np.float64, order="C"))
+
     def replaced(self, **fields: Any) -> Self:
         """As `dataclasses.replace`, which would take a twentieth of a small fit."""
         other = object.__new__(type(self))
