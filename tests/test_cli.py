@@ -315,3 +315,11 @@ def test_the_demo_segments_a_photograph(quick, run):
         assert np.unique(labels).tolist() == list(range(6))
     with Image.open("dfcm-demo/segmentation.png") as picture:
         assert picture.width > picture.height
+
+
+def test_a_raised_max_iter_goes_on(run, quick, caplog):
+    run("fit t.csv -c 5 -o out --max-iter 2 --tol 1e-9")
+    with caplog.at_level("INFO", "dfcm"):
+        run("fit t.csv -c 5 -o out --max-iter 500 --tol 1e-9")
+    assert "after pass 2" in caplog.text
+    assert not Path("out/.dfcm/checkpoint").exists()

@@ -73,7 +73,8 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
             dfcm.plot.segmentation(written.image, written.original).savefig(folder.drafts / picture)
         results = [*data.source.results, *own]
         folder.publish(results)
-        folder.checkpoint.unlink(missing_ok=True)
+        if all(finding.code != "not_converged" for finding in model.findings_):
+            folder.checkpoint.unlink(missing_ok=True)  # or else a higher --max-iter goes on from it
     summarize(args, data, model, written, results)
 
 
