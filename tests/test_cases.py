@@ -10,6 +10,7 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from examples import B, blobs, counting, finds_all, same_clusters, y
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
@@ -242,7 +243,7 @@ def test_weights_are_repeated_rows(fit):
 
 def test_non_convergence_says_what_to_change(fit):
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
-        model = fit(B, init=[[1, 1], [5, 2], [1, 4]], max_iter=1)
+        model = fit(B, init=[[1, 1], [5, 2], [1, 4]], max_iter=1, tol=1e-9)
     assert not model.converged_
 
 
@@ -402,3 +403,18 @@ def test_an_assignment_that_cannot_be_used_fails(fit, name, value, message):
     with pytest.raises((ValueError, AttributeError), match=message):
         setattr(model, name, value)
     assert_array_equal(model.predict(B), model.labels_)
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array, lambda X: da.from_array(X, 500)])
+@pytest.mark.parametrize("search", ["subsets", "all"])
+def test_given_centres_seed_the_swarm(form, search):
+    X, _, centers = blobs([200] * 6, 2, gap=20)
+    X[1000:] += 200  # no step of FCM leads a second centre of this cluster away
+    centers[5] += 200
+    given = np.r_[centers[:4], centers[5:] - 0.5, centers[5:] + 0.5]
+    model = PSOFuzzyCMeans(6, m=2, init=given, search=search, random_state=0).fit(form(X))
+    assert len(model.swarm_history_) > 10
+    assert finds_all(model, centers)
+    assert_allclose(model.cluster_centers_[:4], centers[:4], atol=0.3)
+    alone = model.set_params(n_particles=1, swarm_iter=1, refine=False).fit(form(X))
+    assert_allclose(alone.cluster_centers_, naive.step(X, given, 2)[1], atol=1e-6)

@@ -61,8 +61,8 @@ def initial_centers(given: Any, n_clusters: Any, n_features: int, name: str = "i
     centers = check_array(given, dtype=np.float64, ensure_2d=False, input_name=name)
     if centers.shape != (n_clusters, n_features):
         raise ValueError(
-            f"{name} must have the shape (n_clusters, n_features) = ({n_clusters!r}, {n_features}); "
-            f"got {centers.shape}."
+            f"{name} must have the shape (n_clusters, n_features) = "
+            f"({n_clusters!r}, {n_features}); got {centers.shape}."
         )
     return centers
 

@@ -14,6 +14,7 @@ from dfcm.fit import local, swarm
 from dfcm.fit.refine import Progress
 from dfcm.start import particles
 from dfcm.start.divide import divide_and_conquer
+from dfcm.start.subsets import dimensions, draw_subsets
 
 
 class PSOFuzzyCMeans(FuzzyCMeans):
@@ -31,7 +32,8 @@ class PSOFuzzyCMeans(FuzzyCMeans):
     refine : bool, default=True
         Run distributed FCM from the best particle.
     init : {"divide-and-conquer", "paper", "k-means++", "random"} or array
-        What seeds the swarm. "paper" is the variant's own uniform start.
+        What seeds the swarm. "paper" is the variant's own uniform start. An array is the first
+        particle, and the clusters keep its order.
 
     The other parameters and the attributes are those of `FuzzyCMeans`.
 
@@ -94,8 +96,8 @@ class PSOFuzzyCMeans(FuzzyCMeans):
 
     def _check_room(self, n_rows: int, n_features: int) -> None:
         super()._check_room(n_rows, n_features)
-        if isinstance(self.init, str):  # a count that is chosen is checked again, once it is known
-            self._check_swarm_room(min(self._plan().count_range(n_rows)[0], n_rows), n_features)
+        # A count that is chosen is checked again, once it is known.
+        self._check_swarm_room(min(self._plan().count_range(n_rows)[0], n_rows), n_features)
 
     def _check_swarm_room(self, c: int, n_features: int) -> None:
         n = int(self.n_particles)
@@ -105,34 +107,41 @@ class PSOFuzzyCMeans(FuzzyCMeans):
         return self.max_iter if self.refine else 0
 
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
-        if not isinstance(self.init, str):  # as for every estimator, an array is only refined
-            return self._given_start(rows, rng)._replace(attributes={"swarm_history_": []})
-        pilot = self._pilot(rows, rng)
-        start = divide_and_conquer(rows, pilot, self._plan(), rng)
-        state, subsets = self._state(pilot, start, []), start.subsets
-        c, n = len(start.model.centers), int(self.n_particles)
+        if isinstance(self.init, str):
+            pilot = self._pilot(rows, rng)
+            start = divide_and_conquer(rows, pilot, self._plan(), rng)
+            state, subsets, like = self._state(pilot, start, []), start.subsets, start.model
+            first = None if self.init == "paper" else self._initial(pilot, start, rng)
+        else:
+            state = self._given_start(rows, rng)
+            first = like = state.runs.pop().model
+            pilot, c = state.pilot or self._pilot(rows, rng), len(like.centers)
+            shape = dimensions(pilot, c, c, self.n_subsets, self.subset_size)
+            noisy = pilot._replace(like=pilot.like.replaced(noise=like.noise))
+            subsets = draw_subsets(rows, noisy, c, c, *shape, local.new_seed(rng))
+        c, n = len(like.centers), int(self.n_particles)
         self._check_swarm_room(c, rows.n_features)
         variant = swarm.VARIANTS[self.variant]
         if not isinstance(self.swarm_iter, str):
             variant = variant._replace(iterations=self.swarm_iter)
-        box = swarm.bounding_box(pilot.sample.without(subsets.outliers))
-        first = None if self.init == "paper" else self._initial(pilot, start, rng)
+        box = swarm.bounding_box(pilot.sample.without(state.outliers))
         if first is None:
             positions = swarm.paper_start(variant, box, n, c, rng)
         else:
             task = partial(particles.particles, first, state.matching, n, local.new_seed(rng))
             (positions,) = subsets.run(task)
 
-        search = partial(swarm.search, start.model, positions, variant, box, local.new_seed(rng))
+        search = partial(swarm.search, like, positions, variant, box, local.new_seed(rng))
         if self.search == "all":
-            found = search(rows.seen(excluded=subsets.outliers))
+            found = search(rows.seen(excluded=state.outliers))
         else:
             (found,) = subsets.run(partial(particles.search_subsets, search, c))
         if first is None:
             models = [found.best]
         elif subsets.run(partial(particles.is_better, found.best, first))[0]:
             # The best on a sample need not be the best on all rows, so both are refined.
-            models = [first, found.best] if self.refine else [found.best]
+            best = particles.aligned(found.best, first)
+            models = [first, best] if self.refine else [best]
         else:
             models = [first]
         state.runs.extend(

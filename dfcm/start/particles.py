@@ -24,15 +24,20 @@ def particles(start: Model, matching: Matching | None, n: int, seed: int, pool: 
     """
     positions, c = [start.centers], len(start.centers)
     if matching is not None:
-        aligned = zip(matching.subset_centers, matching.global_matrix.T, strict=True)
-        positions += [centers[order] for centers, order in aligned]
+        solutions = zip(matching.subset_centers, matching.global_matrix.T, strict=True)
+        positions += [centers[order] for centers, order in solutions]
     like = start.reordered(np.arange(1))
     for k in range(len(positions), n):
         subset = pool.subset(k % pool.n_subsets, enough_rows(pool.rows, c))
         other = local.seeded(subset, like, c, local.ROUGH, seed + (k << 32))
-        own, theirs = local_matrix(start.center_distances(other)).T
-        positions.append(other.centers[theirs[own.argsort()]])
+        positions.append(aligned(other, start).centers)
     return np.array(positions[:n])
+
+
+def aligned(model: Model, start: Model) -> Model:
+    """The model with its clusters in the order of the start's that they match."""
+    own, theirs = local_matrix(start.center_distances(model)).T
+    return model.reordered(theirs[own.argsort()])
 
 
 def search_subsets(search: Callable[[Rows], swarm.Result], c: int, pool: Pool) -> swarm.Result:
