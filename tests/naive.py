@@ -3,9 +3,12 @@
 import numpy as np
 
 
-def squared_distances(X, centers):
-    """Partial distances: over a row's observed features, scaled up to all."""
-    return np.nansum((X[:, None] - centers) ** 2, axis=2) * gain(X)[:, None]
+def squared_distances(X, centers, variances=None):
+    """A missing feature adds its variance. With none given, the observed ones are scaled up."""
+    squares = np.nansum((X[:, None] - centers) ** 2, axis=2)
+    if variances is None:
+        return squares * gain(X)[:, None]
+    return squares + (np.isnan(X) @ variances)[:, None]
 
 
 def gain(X):
@@ -21,22 +24,22 @@ def memberships(squares, m, noise=None):
     return (shares / shares.sum(axis=1, keepdims=True))[:, :c]
 
 
-def step(X, centers, m, weights=1.0, noise=None):
+def step(X, centers, m, weights=1.0, noise=None, variances=None):
     """The objective at `centers`, and the centres one step on."""
     X = np.asarray(X, float)
-    squares = squared_distances(X, centers)
+    squares = squared_distances(X, centers, variances)
     u = memberships(squares, m, noise)
     pull = (u**m).T * weights
     objective = (pull.T * squares).sum()
     if noise is not None:
         objective += (weights * np.maximum(1 - u.sum(axis=1), 0) ** m).sum() * noise**2
-    pull = pull * gain(X)
+    pull = pull * (gain(X) if variances is None else 1)
     return objective, pull @ np.nan_to_num(X) / (pull @ ~np.isnan(X))
 
 
-def fit(X, centers, m, weights=1.0, steps=500):
+def fit(X, centers, m, weights=1.0, steps=500, variances=None):
     for _ in range(steps):
-        _, centers = step(X, centers, m, weights)
+        _, centers = step(X, centers, m, weights, variances=variances)
     return centers
 
 

@@ -172,7 +172,8 @@ def test_many_gaps(fit):
     X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
     model = fit(X, 4, m=2, tol=1e-8)
     assert finds_all(model, centers)
-    expected = naive.fit(X, model.cluster_centers_, 2, steps=30)
+    variances = getattr(model._model, "variances", None)
+    expected = naive.fit(X, model.cluster_centers_, 2, steps=30, variances=variances)
     assert_allclose(
         model.cluster_centers_, expected, atol=0.2 if isinstance(model, KMFCM) else 1e-6
     )

@@ -60,9 +60,10 @@ def test_one_step_is_the_textbook_step(n, p, c, m, dtype, form, weighted, gaps, 
     model.fit(given_X, sample_weight=weights)
 
     rtol, X, centers = 3e-4 if dtype == "f4" else 1e-9, X.astype(float), model.cluster_centers_
-    assert_allclose(centers, naive.step(X, start, m, w, noise)[1], rtol)
-    assert_allclose(model.objective_, naive.step(X, centers, m, w, noise)[0], rtol)
-    squares = naive.squared_distances(X, centers)
+    variances = model._model.variances
+    assert_allclose(centers, naive.step(X, start, m, w, noise, variances)[1], rtol)
+    assert_allclose(model.objective_, naive.step(X, centers, m, w, noise, variances)[0], rtol)
+    squares = naive.squared_distances(X, centers, variances)
     assert_allclose(model.predict_proba(given_X), naive.memberships(squares, m, noise), atol=rtol)
     assert_allclose(model.transform(given_X), np.sqrt(squares), atol=100 * rtol)
 

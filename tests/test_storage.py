@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import dask.array as da
+import naive
 import numpy as np
 import pandas as pd
 import pytest
@@ -185,6 +186,9 @@ def test_a_checkpoint_with_wrong_shapes_is_refused(tmp_path, name, version, dama
         (FuzzyCMeans, "model", {"centers": [[0], [1], [2]]}),
         (FuzzyCMeans, "model", {"centers": [[0, 0], [1], [2, 2]]}),
         (FuzzyCMeans, "model", {"squared_noise_distance": -1}),
+        (FuzzyCMeans, "model", {"variances": [1]}),
+        (FuzzyCMeans, "model", {"variances": [1, -1]}),
+        (FuzzyCMeans, "model", {"variances": 1}),
         (
             FuzzyCMeans,
             "preprocessing",
@@ -279,3 +283,14 @@ def test_a_version_1_checkpoint_that_ran_out_of_passes_goes_on(tmp_path, passes)
     shutil.copy(STORED / "out-of-passes-1.npz", path := tmp_path / "fit.npz")
     assert FuzzyCMeans(3, max_iter=50, checkpoint=path, **EXACT).fit(B.round(3)).converged_
     assert passes == [2]
+
+
+@pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans])
+def test_a_version_1_model_keeps_its_partial_distances_and_a_new_one_its_variances(kind, tmp_path):
+    rows = FRAME.mask(np.arange(600).reshape(300, 2) % 3 == 0)
+    dfcm.load(STORED / f"{kind.__name__}-1.json").save(tmp_path / "old.json")
+    old = dfcm.load(tmp_path / "old.json")
+    squares = naive.squared_distances(rows.to_numpy(), old.cluster_centers_)
+    assert_allclose(old.predict_proba(rows), naive.memberships(squares, old.m_), atol=1e-12)
+    (new := kind(3, random_state=0).fit(FRAME)).save(tmp_path / "new.json")
+    assert_array_equal(dfcm.load(tmp_path / "new.json").transform(rows), new.transform(rows))

@@ -7,11 +7,12 @@ import numpy as np
 
 from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import Block, as_floats, is_sparse
-from dfcm.kernels.blocks import infinite_value
+from dfcm.kernels.blocks import float32_resolves, infinite_value
 from dfcm.kernels.draws import uniforms
 
 FEW_ROWS = 100  # among fewer, the luck of their order could decide a fit
 _IN_CACHE = 2**15  # values; transposing more at a time is several times slower
+_GAUGED_ROWS, _SMALL = 128, 0.02  # the quantile of so many rows' values is the size of a small one
 
 
 class Partition(NamedTuple):
@@ -111,7 +112,20 @@ def join(parts: Iterable[Sample]) -> Sample:
     """One sample, in the rows' order."""
     parts = sorted(parts, key=lambda part: part.numbers[0] if part.size else -1)
     values, weights, numbers = zip(*parts, strict=True)
-    return Sample(_stacked(values), np.concatenate(weights), np.concatenate(numbers))
+    return Sample(_precise(_stacked(values)), np.concatenate(weights), np.concatenate(numbers))
+
+
+def _precise(values: Matrix) -> Matrix:
+    """The rows in float64 if float32 could not measure the small ones beside the large."""
+    if values.dtype != np.float32 or is_sparse(values):
+        return values
+    sizes = np.abs(values[:: max(1, len(values) // _GAUGED_ROWS)])
+    if not len(sizes := sizes[sizes > 0]):
+        return values.astype(np.float64)
+    rank = int(_SMALL * len(sizes))
+    largest = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
+    resolves = float32_resolves(float(largest), float(np.partition(sizes, rank)[rank]))
+    return values if resolves else values.astype(np.float64)
 
 
 def _stacked(parts: Sequence[Matrix]) -> Matrix:

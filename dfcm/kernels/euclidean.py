@@ -1,4 +1,8 @@
-"""Euclidean and cosine distance to dense rows, with partial distances where there are gaps."""
+"""Euclidean and cosine distance to dense rows.
+
+A missing feature adds its variance within clusters to D. Until the variances are known, D over the
+observed features is scaled up to all: the partial distance.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,7 +11,7 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.kernels.jit import inlined, kernel, leaf
-from dfcm.kernels.simd import filled, lanes, load, store
+from dfcm.kernels.simd import filled, if_less, lanes, load, store
 from dfcm.kernels.tile import (
     GAPS,
     UPSCALE,
@@ -25,6 +29,8 @@ COSINE_RADIUS = math.sqrt(0.5)
 # The two planes of the sums: w u^m (x - v), and w u^m over the rows that have the feature.
 SUM, MASS = range(2)
 
+UNKNOWN = np.empty(0)  # in place of the variances
+
 
 class DenseEuclidean(NamedTuple):
     """The kernel of `models.Euclidean` and `models.Cosine`, for rows in an array."""
@@ -33,6 +39,7 @@ class DenseEuclidean(NamedTuple):
     m: float
     noise: float = 0.0  # the noise cluster's squared distance from every row; 0 for none
     cosine: bool = False
+    variances: Array = UNKNOWN  # (features,), float64
 
     def open(self, rows: Array) -> Tile:
         """A tile whose frame lies at the centres, so that offsets and units cost no digits."""
@@ -61,7 +68,11 @@ class DenseEuclidean(NamedTuple):
         state = load_rows(rows, start, count, tile)
         if self.cosine:
             normalize_rows(tile, count)
+        if state == GAPS and len(self.variances):
+            _drop_upscale(tile, count)
         _squared_distances(tile, count, state == GAPS)
+        if state == GAPS and len(self.variances):
+            _add_variances(tile, count, self.variances)
         return state
 
     def add(self, rows: Array, start: int, count: int, tile: Tile, state: int) -> None:
@@ -85,6 +96,25 @@ class DenseEuclidean(NamedTuple):
         for f in range(len(out)):
             if not math.isnan(rows[j, f]):
                 out[f] = rows[j, f]
+
+
+@leaf
+def _drop_upscale(tile: Tile, count: int) -> None:
+    """Make the factor 1 for every row that has a value."""
+    for j in range(0, padded(count), lanes(tile.values)):
+        store(tile.per_row, UPSCALE, j, if_less(0.0, load(tile.per_row, UPSCALE, j), 1.0, 0.0))
+
+
+@leaf
+def _add_variances(tile: Tile, count: int, variances: Array) -> None:
+    """Add the variances of each row's missing features to all of its distances."""
+    for j in range(0, padded(count), lanes(tile.values)):
+        missing = filled(tile.values, 0.0)
+        for f in range(len(variances)):
+            missing += (1.0 - load(tile.observed, f, j)) * (variances[f] * tile.scale * tile.scale)
+        missing *= load(tile.per_row, UPSCALE, j)
+        for i in range(len(tile.centers)):
+            store(tile.table, i, j, load(tile.table, i, j) + missing)
 
 
 @leaf

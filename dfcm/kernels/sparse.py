@@ -38,6 +38,7 @@ class SparseEuclidean(NamedTuple):
     m: float
     noise: float
     cosine: bool
+    variances: Array
 
     def open(self, rows: Csr) -> Tile:
         c, p = self.centers.shape
@@ -75,6 +76,12 @@ class SparseEuclidean(NamedTuple):
             stretch = (
                 tile.scale / math.sqrt(square * upscale) if self.cosine and upscale > 0 else 1.0
             )
+            missing = 0.0
+            if seen < p and upscale > 0 and len(self.variances):
+                upscale = 1.0
+                for k in range(first, last):
+                    if math.isnan(rows.data[k]):
+                        missing += self.variances[rows.indices[k]] * tile.scale**2
             tile.per_row[UPSCALE, j], tile.spare[_STRETCH, j] = upscale, stretch
             for i in range(c):
                 distance[i] = tile.origin[i] + square * stretch**2
@@ -93,7 +100,7 @@ class SparseEuclidean(NamedTuple):
                 _measure_differences(rows, first, last, stretch, tile)
             tile.spare[_BY_DIFFERENCES, j] = cancelled or seen < p
             for i in range(c):
-                tile.table[i, j] = distance[i] * upscale
+                tile.table[i, j] = distance[i] * upscale + missing
         return COMPLETE
 
     def add(self, rows: Csr, start: int, count: int, tile: Tile, state: int) -> None:

@@ -124,6 +124,10 @@ class Model:
             means.append(one.updated(one.sums(members, own[:, None])).centers[0])
         return np.array(means)
 
+    def calibrated(self, rows: Matrix, weights: Array) -> Self:
+        """The model with what it learns once, from a sample, and holds fixed from then on."""
+        return self
+
     def curvature(self, sums: Array) -> Array | None:
         """Half the objective's second derivative along each coordinate of the centres.
 
@@ -161,7 +165,7 @@ class Model:
         return self.replaced(m=float(m))
 
     def projected(self, rows: Matrix) -> Matrix:
-        """Complete rows, moved to where centres may lie."""
+        """Rows, moved to where centres may lie."""
         return rows
 
     @property

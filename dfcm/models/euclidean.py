@@ -1,5 +1,7 @@
 """Plain FCM, and FCM on the unit sphere."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,21 +9,47 @@ from scipy.spatial.distance import cdist
 
 from dfcm.arrays import Array, Matrix
 from dfcm.kernels import blocks
-from dfcm.kernels.euclidean import COSINE_RADIUS, MASS, DenseEuclidean
+from dfcm.kernels.euclidean import COSINE_RADIUS, MASS, UNKNOWN, DenseEuclidean
 from dfcm.kernels.search import Search
 from dfcm.kernels.sparse import SparseEuclidean
+from dfcm.models.base import HARD, stored_numbers
 from dfcm.models.fused import Fused
 
+_TO_CLUSTERS = Search(steps=30, tol=1e-2)  # centres that a user gives may lie anywhere
 
+
+@dataclass(frozen=True, eq=False)
 class Euclidean(Fused):
-    """D = |x - v|^2, over the features that a row has."""
+    """D = |x - v|^2, to which a missing feature adds its expected square.
+
+    That is the same for every cluster, so it evens out a row's memberships and keeps its label.
+    """
+
+    # Of each feature within clusters. Without them, as in models of 0.1, D is the partial distance.
+    variances: Array | None = None
 
     name = "euclidean"
     radius: ClassVar[float] = 1.0  # D is the squared distance of projected points times this
 
     def kernel(self, rows: Matrix) -> tuple[Matrix, Any]:
         kind = DenseEuclidean if isinstance(rows, np.ndarray) else SparseEuclidean
-        return rows, kind(self.centers, float(self.m), float(self.noise), self._on_sphere)
+        variances = UNKNOWN if self.variances is None else self.variances
+        if rows.dtype == np.float32 and kind is DenseEuclidean and len(variances):
+            largest, width = np.abs(self.centers).max(), variances.sum() ** 0.5
+            rows = rows if blocks.float32_resolves(largest, width) else rows.astype(np.float64)
+        return rows, kind(
+            self.centers, float(self.m), float(self.noise), self._on_sphere, variances
+        )
+
+    def calibrated(self, rows: Matrix, weights: Array) -> Self:
+        hard = self.with_m(HARD).searched(rows, weights, _TO_CLUSTERS, 0)
+        labels = hard.fits(rows).labels
+        weights = weights * (labels >= 0) / weights.max()
+        sums = _dense_squares if isinstance(rows, np.ndarray) else _sparse_squares
+        squares, mass = sums(
+            self.projected(rows.astype(np.float64, copy=False)), weights, hard.centers, labels
+        )
+        return self.replaced(variances=squares / np.where(mass > 0, mass, 1))
 
     def sums_shape(self) -> tuple[int, int, int]:
         c, p = self.centers.shape
@@ -41,6 +69,18 @@ class Euclidean(Fused):
         kernel = self.kernel(rows)[1]
         return self.replaced(centers=blocks.searched(rows, weights, kernel, stages, seed))
 
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in super().to_dict().items() if value is not None}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        model = super().from_dict(stored)
+        if "variances" in stored:
+            variances = stored_numbers(stored, "variances", model.centers.shape[1:])
+            if (variances < 0).any():
+                raise ValueError("variances must not be negative")
+        return model
+
 
 class Cosine(Euclidean):
     """D = 1 - cos. Centres have length 1, and a row of zeros counts as empty."""
@@ -52,8 +92,43 @@ class Cosine(Euclidean):
     _on_sphere = True
 
     def projected(self, rows: Matrix) -> Matrix:
-        dense = isinstance(rows, np.ndarray)
-        squares = (rows * rows if dense else rows.multiply(rows)).sum(axis=1)
-        lengths = np.sqrt(np.asarray(squares)).reshape(-1, 1)
+        """As in the kernels, a row's gaps are taken to be as large as its other values."""
+        dense, (n, p) = isinstance(rows, np.ndarray), rows.shape
+        gaps = np.isnan(stored := rows if dense else rows.data)
+        squares = np.where(gaps, 0, stored * stored)
+        if dense:
+            squares, n_gaps = squares.sum(axis=1), gaps.sum(axis=1)
+        else:
+            owners = np.arange(n).repeat(np.diff(rows.indptr))
+            squares, n_gaps = np.bincount(owners, squares, n), np.bincount(owners, gaps, n)
+        lengths = np.sqrt(squares * (p / np.maximum(p - n_gaps, 1)))[:, None]
         lengths = np.where(lengths > 0, lengths, 1)
         return rows / lengths if dense else rows.multiply(1 / lengths).tocsr()
+
+
+def _dense_squares(
+    rows: Array, weights: Array, centers: Array, labels: Array
+) -> tuple[Array, Array]:
+    """For each feature, the weighted sum of (x - v)^2 to the own centre, and the weight behind it."""
+    offsets = rows.T - centers.T.take(labels, axis=1)
+    seen = offsets == offsets
+    if seen.all():
+        return np.einsum("fj,fj,j->f", offsets, offsets, weights), np.full(len(seen), weights.sum())
+    offsets[~seen] = 0
+    return np.einsum("fj,fj,j->f", offsets, offsets, weights), np.einsum("fj,j->f", seen, weights)
+
+
+def _sparse_squares(
+    rows: Matrix, weights: Array, centers: Array, labels: Array
+) -> tuple[Array, Array]:
+    """`_dense_squares`, from the stored values and the weight of the zeros in each cluster."""
+    (c, p), lengths, labels = centers.shape, np.diff(rows.indptr), np.maximum(labels, 0)
+    cells, own = labels.repeat(lengths).astype(np.intp) * p + rows.indices, weights.repeat(lengths)
+    seen = ~np.isnan(rows.data)
+    squares = np.where(seen, rows.data - centers.take(cells), 0) ** 2 * own
+    # Both sums run in the rows' order, so a column that is always stored leaves exactly 0.
+    zeros = np.bincount(labels, weights, c)[:, None] - np.bincount(cells, own, c * p).reshape(c, p)
+    return (
+        np.bincount(rows.indices, squares, p) + (np.maximum(zeros, 0) * centers**2).sum(axis=0),
+        np.bincount(rows.indices, own * seen, p) + zeros.sum(axis=0),
+    )

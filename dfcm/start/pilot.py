@@ -32,6 +32,10 @@ class Pilot(NamedTuple):
     reach: float  # a squared distance from the middle that ordinary rows stay within
     findings: list[Finding]
 
+    def calibrated(self, model: Model, outliers: Array) -> Model:
+        sample = self.sample.without(outliers)
+        return model.calibrated(sample.values, sample.weights)
+
 
 def draw_pilot(
     rows: Rows, kind: type[Model], fewest: int, most: int, rng: np.random.Generator

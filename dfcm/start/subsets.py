@@ -7,6 +7,7 @@ fit it. It then weighs its own weight over that chance, so a subset stands for a
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -87,7 +88,8 @@ def draw_subsets(
     rule = Importance(by_weight, by_excess, typical, least)
     find = partial(outliers.find_outliers, rough, far, fewest, outliers.row_weight(sample))
     pool = partial(_pool, find, count, size / n, seed)
-    return Subsets(rows.executor, rows.hold(partial(_draw, rough, rule, drawn, seed), pool), count)
+    draw = partial(_draw, rough, sample.values.dtype, rule, drawn, seed)
+    return Subsets(rows.executor, rows.hold(draw, pool), count)
 
 
 def _rough_centers(sample: Sample, like: Model, c: int, seed: int) -> Model:
@@ -99,8 +101,12 @@ def _rough_centers(sample: Sample, like: Model, c: int, seed: int) -> Model:
     return rough.reordered(kept) if len(kept) else like
 
 
-def _draw(rough: Model, rule: Importance, drawn: float, seed: int, piece: Block) -> list[Part]:
-    scratch, weights = rough.costs(piece.values), blocks.native_weights(piece.weights)
+def _draw(
+    rough: Model, dtype: Any, rule: Importance, drawn: float, seed: int, piece: Block
+) -> list[Part]:
+    # The pilot knows whether float32 is enough for these data.
+    values = piece.values.astype(np.promote_types(piece.values.dtype, dtype), copy=False)
+    scratch, weights = rough.costs(values), blocks.native_weights(piece.weights)
     picks, most = np.empty(len(scratch), np.int64), _HANDFUL + _CROWD * drawn * len(scratch)
     picks = picks[: pick_by_importance(scratch, weights, rule, most, seed, piece.start, picks)]
     sample = usable(Block(*piece.select(picks)), picks + piece.start)
