@@ -71,6 +71,8 @@ def divide_and_conquer(
     like, count = _noise_and_count(subsets, pilot, plan, seeds)
     c, each = count.chosen if count else most, range(subsets.count)
     hard = subsets.run(*(partial(solve.solve_hard, like, c, k, seeds()) for k in each))
+    like = pilot.calibrated(best_of(hard).model, subsets.outliers)  # m must suit the final D
+    hard = [own._replace(model=like.with_centers(own.model.centers)) for own in hard]
     m, solved = _soften(subsets, pilot, plan, hard, seeds)
     if plan.subset_size is None:  # the paper's subsets, which cover every row
         whole = Partition.of(rows.n_rows, subsets.count, None, seeds())
