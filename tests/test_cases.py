@@ -419,3 +419,54 @@ def test_given_centres_seed_the_swarm(form, search):
     assert_allclose(model.cluster_centers_[:4], centers[:4], atol=0.3)
     alone = model.set_params(n_particles=1, swarm_iter=1, refine=False).fit(form(X))
     assert_allclose(alone.cluster_centers_, naive.step(X, given, 2)[1], atol=1e-6)
+
+
+HEAVY_TAILS = {
+    "log-normal": lambda rng, n: rng.lognormal(size=(n, 3)),
+    "wide log-normal": lambda rng, n: rng.lognormal(0, 2, (n, 2)),
+    "Pareto": lambda rng, n: rng.pareto(2, (n, 3)),
+    "rare flags": lambda rng, n: np.c_[blobs([n // 3] * 3, 4)[0], rng.random((n, 3)) < 0.01],
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", HEAVY_TAILS)
+def test_ordinary_rows_are_no_typos_and_hide_none(fit, name):
+    for seed, n in enumerate([300, 300, 1500]):
+        X = HEAVY_TAILS[name](np.random.default_rng(seed), n)
+        assert not len(fit(X, random_state=seed, m=2, max_iter=1).stray_rows_)
+    X[7, 0] = 1e6 * X[:, 0].max()
+    assert fit(X, m=2, max_iter=1).stray_rows_.tolist() == [7]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("share", [0.01, 0.05])
+def test_a_typo_among_rare_counts(fit, share):
+    X = np.random.default_rng(0).poisson(share, (1000, 5))
+    X[7, 0] = 10**6
+    assert fit(X).stray_rows_.tolist() == [7]
+
+
+def test_a_small_far_cluster_hides_no_typo(fit):
+    X = np.r_[np.tile(B, (10, 1)), B[:40] + 60, [[2000, 0]]]
+    with pytest.warns(ClusteringWarning, match="row 3040 "):
+        assert fit(X, 4).cluster_sizes_[-1] == 40
+
+
+@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
+@pytest.mark.parametrize(("n", "weight"), [(20, 60), (100, 3), (100, 60)])
+def test_a_far_row_of_a_whole_weight_is_so_many_rows(fit, n, weight):
+    X = np.r_[blobs([n] * 2, 2)[0], [[200, 200]]]
+    weights = np.r_[np.random.default_rng(0).integers(2, 40, 2 * n), weight]
+    weighted, repeated = fit(X, weights=weights), fit(X.repeat(weights, axis=0))
+    assert weighted.cluster_sizes_[-1] == weight
+    assert_array_equal(weighted.cluster_sizes_, repeated.cluster_sizes_)
+    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("n", [5, 248, 30_000])
+def test_one_row_beside_many_equal_ones_is_a_cluster(fit, n, dtype):
+    X = np.random.default_rng(n).normal(size=(2, 8)).astype(dtype).repeat([n, 1], axis=0)
+    assert sorted(fit(X, 2).cluster_sizes_) == [1, n]

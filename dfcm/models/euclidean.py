@@ -109,7 +109,7 @@ class Cosine(Euclidean):
 def _dense_squares(
     rows: Array, weights: Array, centers: Array, labels: Array
 ) -> tuple[Array, Array]:
-    """For each feature, the weighted sum of (x - v)^2 to the own centre, and the weight behind it."""
+    """For each feature, the weighted sum of (x - v)^2 within clusters, and its weight."""
     offsets = rows.T - centers.T.take(labels, axis=1)
     seen = offsets == offsets
     if seen.all():

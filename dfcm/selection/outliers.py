@@ -1,4 +1,6 @@
-"""Which rows are outliers: those that are far from every cluster, alone, and worth a centre."""
+"""Which rows are outliers: those that are beyond the data's tail, alone, and worth a centre."""
+
+import math
 
 import numpy as np
 
@@ -13,6 +15,9 @@ MOST_TOGETHER, _PAIRS_FROM = 2, 200  # three rows are a cluster, and among fewer
 HANDFUL = 10  # more far rows in one region are a wide cluster or a tail, however scattered
 _ROWS_PER_CLUSTER = 4  # with fewer, nothing tells what an ordinary distance is
 _MOST_OUTLIERS = 64  # each is compared with all far rows, and so many are noise in any case
+_TAIL_ROWS, _TAIL_SHARE = 50, 2  # a tail is fitted to so many rows, and to half of all at most
+_UNEXPECTED = 0.002  # rows, that the tail puts as far out as an outlier
+_NEGLIGIBLE = 1 / 256  # of the far square; the step from a centre to the next count is no tail
 _HEAVY = 0.99  # the quantile of uneven weights that one ordinary row may still have
 
 
@@ -38,6 +43,9 @@ def find_outliers(rough: Model, far: float, c: int, one_row: float, sample: Samp
     suspects = np.flatnonzero((squares > far) & (weights * squares > gain))
     if not len(suspects) or rough.noise or sample.size < _ROWS_PER_CLUSTER * c:
         return suspects[:0]
+    suspects = suspects[squares[suspects] >= _end_of_tail(squares, weights / one_row, far)]
+    if not len(suspects):
+        return suspects
     suspects = suspects[np.argsort(-squares[suspects], kind="stable")[:_MOST_OUTLIERS]]
     others = sample.take(np.flatnonzero(squares > far / 4))
     between = local.at_rows(sample, rough, suspects).squared_distances(others.values)
@@ -47,4 +55,25 @@ def find_outliers(rough: Model, far: float, c: int, one_row: float, sample: Samp
     alone = ((rows * together).sum(axis=0).round() <= most) & (
         (rows * region).sum(axis=0) <= HANDFUL
     )
-    return np.sort(suspects[alone])
+    found = np.sort(suspects[alone])
+    # Such a row takes its centre from no cluster if the other rows are too few to use them all.
+    spare = len(found) and sample.without(sample.numbers[found]).distinct().size < c
+    return found[:0] if spare else found
+
+
+def _end_of_tail(squares: Array, counts: Array, far: float) -> float:
+    """The least square of a far row that the rows before it do not lead up to, or infinity.
+
+    Those rows are taken for a power law (Hill's estimator), which is the heaviest kind of tail. So
+    the last rows of log-normal or Pareto data are expected, however far out they lie.
+    """
+    order = np.argsort(-squares, kind="stable")
+    logs, counts = np.log(squares[order] + _NEGLIGIBLE * far), counts[order]
+    for k in reversed(range(min(np.count_nonzero(squares > far), 2 * _MOST_OUTLIERS))):
+        base = k + 1 + max(1, min(_TAIL_ROWS, (len(logs) - k) // _TAIL_SHARE))
+        if base < len(logs):
+            tail, n = slice(k + 1, base), counts[k + 1 : base].sum()
+            index = (counts[tail] * (logs[tail] - logs[base])).sum() / n
+            if logs[k] - logs[base] > index * math.log(n / _UNEXPECTED):
+                return float(squares[order[k]])
+    return math.inf

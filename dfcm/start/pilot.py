@@ -62,7 +62,9 @@ def draw_pilot(
 def measured(sample: Sample, n_usable: int, like: Model, findings: list[Finding]) -> Pilot:
     """The pilot of a sample whose middle is known."""
     squares = like.costs(sample.values)
-    bulk = local.quantile(squares, BULK) or local.quantile(squares, 1.0)
+    bulk = local.quantile(squares, BULK)
+    if not bulk and squares.any():  # most rows are equal, so the others set the scale
+        bulk = local.quantile(squares[squares > 0], BULK)
     if not 1e-280 < bulk < 1e280 and not like.units:
         _check_range(sample, like.centers[0])
     weights = sample.weights * (squares <= _GROSS * bulk)
