@@ -23,6 +23,9 @@ def feature_scales(sample: Sample, origin: Array) -> Array:
     bulk = np.sort(np.abs(values), axis=0)[int(_BULK * (sample.size - 1))]
     bound = np.where(bulk > 0, _CLIP * bulk, np.inf)
     spreads = _spreads(np.clip(values, -bound, bound), seen * sample.weights[:, None])
+    # In units of its own spread a rare flag would look like a typo, so a step is 2.5 at most.
+    steps = np.abs(values).min(axis=0, where=values != 0, initial=np.inf)
+    spreads = np.maximum(spreads, np.where(spreads > 0, steps, 0) / np.sqrt(2 * np.pi))
     varies = spreads > 1e-14 * np.abs(origin)
     scales = np.divide(1, spreads, out=np.zeros(len(origin)), where=varies)
     complete = seen[:, varies].all(axis=1) & (np.abs(values) <= bound).all(axis=1)
