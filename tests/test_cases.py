@@ -470,3 +470,13 @@ def test_a_far_row_of_a_whole_weight_is_so_many_rows(fit, n, weight):
 def test_one_row_beside_many_equal_ones_is_a_cluster(fit, n, dtype):
     X = np.random.default_rng(n).normal(size=(2, 8)).astype(dtype).repeat([n, 1], axis=0)
     assert sorted(fit(X, 2).cluster_sizes_) == [1, n]
+
+
+@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
+@pytest.mark.parametrize(("p", "distance", "seed"), [(2, 200, 1), (5, 40, 0), (3, 1000, 2)])
+def test_forty_far_rows_in_a_million_are_a_cluster(fit, p, distance, seed):
+    X = blobs([400_000] * 3, p, seed)[0]
+    far = np.random.default_rng(seed).normal(size=(41, p))
+    X = np.r_[X, far[1:] + distance * far[0] / np.linalg.norm(far[0])]
+    labels = fit(X, 4, random_state=seed, max_iter=60).labels_
+    assert_array_equal(np.flatnonzero(labels == labels[-1]), np.arange(40) + 1_200_000)

@@ -39,7 +39,9 @@ def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[M
         subset, seed = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c)), seed + (1 << 32)
         hidden = like.centers.size >= _MANY_FEATURES and best.score.n_apart > 0  # no continuum
         stages = local.SWAPS if hidden else local.ROUGH
-        cells = local.seeded(subset, like, 2 * c + _SPARE_CELLS, stages, seed)
+        # The rows were drawn by importance, so unweighted they give the rarest cluster a cell.
+        drawn = subset._replace(weights=np.ones(subset.size))
+        cells = local.seeded(drawn, like, 2 * c + _SPARE_CELLS, stages, seed)
         cells = cells.with_centers(np.concatenate([best.model.centers, cells.centers]))
         merged = local.search(subset, local.merged(subset, cells, c), local.ROUGH)
         last, best = best, best_of([best, scored(common, merged)])
