@@ -7,8 +7,9 @@ import numpy as np
 
 from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import Block, as_floats, is_sparse
-from dfcm.kernels.blocks import float32_resolves, infinite_value
+from dfcm.kernels.blocks import infinite_value
 from dfcm.kernels.draws import uniforms
+from dfcm.kernels.euclidean import float32_resolves
 
 FEW_ROWS = 100  # among fewer, the luck of their order could decide a fit
 _IN_CACHE = 2**15  # values; transposing more at a time is several times slower

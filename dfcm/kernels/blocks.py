@@ -12,8 +12,6 @@ from dfcm.kernels.sparse import Csr
 
 _ONES, _NO_SUMS, _NO_LABELS = np.empty(0), np.empty((0, 0, 0)), np.empty(0, np.int32)
 _NO_TABLE = np.empty((0, 0))
-_FLOAT32_RATIO = 1e5  # of its seven digits, two are then left for the finest length
-_FLOAT32_RANGE = 1e30  # leaves room to scale and to subtract
 
 
 class InfiniteValue(ValueError):
@@ -55,34 +53,22 @@ def sweep(
     table = _NO_TABLE if table is None else table
     native = _native(rows, weights, kernel)
     objective: float = compiled.sweep(*native, kernel, sums, labels, fits, table, content)
-    single = getattr(native[0], "dtype", None) == np.float32
-    if single and _overflowed(objective, kernel.centers, table, content):
+    if not math.isnan(objective):
+        return objective
+    if getattr(native[0], "dtype", None) == np.float32:  # the rows may only be beyond its range
         return sweep(rows.astype(np.float64), weights, kernel, sums, labels, fits, table, content)
-    if math.isnan(objective):
-        raise infinite_value(rows)
-    return objective
-
-
-def _overflowed(objective: float, centers: Array, table: Array, content: int) -> bool:
-    """Whether a row lay too far out for float32, in a tile whose unit is the largest centre."""
-    unit = float(np.abs(centers).max()) or 1.0
-    if not objective < _FLOAT32_RANGE * unit * unit:
-        return True
-    return content != compiled.MEMBERSHIPS and np.fmax.reduce(table, None, initial=0) == np.inf
+    raise infinite_value(rows)
 
 
 def searched(rows: Matrix, weights: Array, kernel: Any, stages: Search, seed: int) -> Array:
     """The centres that `search` reaches on finite rows."""
     native, centers = _native(rows, weights, kernel), np.array(kernel.centers, order="C")
+    if getattr(native[0], "dtype", None) == np.float32:
+        kernel = kernel._replace(guarded=False)  # a sample is in float32 only where that suffices
     outputs = _NO_SUMS, _NO_LABELS, _NO_TABLE, _NO_TABLE, compiled.MEMBERSHIPS
     space = KernelSpace(kernel, compiled.sweep.address(*native, kernel, *outputs))
     search(*native, space, centers, stages, seed)
     return centers
-
-
-def float32_resolves(largest: float, finest: float) -> bool:
-    """Whether float32 arithmetic can measure the `finest` lengths among such large values."""
-    return 1 / _FLOAT32_RANGE < largest < min(_FLOAT32_RANGE, _FLOAT32_RATIO * finest)
 
 
 def memberships(squares: Array, m: float) -> Array:

@@ -11,9 +11,10 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.kernels.jit import inlined, kernel, leaf
-from dfcm.kernels.simd import filled, if_less, lanes, load, store
+from dfcm.kernels.simd import filled, if_less, lanes, load, store, total
 from dfcm.kernels.tile import (
     GAPS,
+    INFINITE,
     UPSCALE,
     Tile,
     add_products,
@@ -31,6 +32,9 @@ SUM, MASS = range(2)
 
 UNKNOWN = np.empty(0)  # in place of the variances
 
+_FLOAT32_RATIO = 1e5  # of its seven digits, two are then left for the finest length
+_FLOAT32_RANGE = 1e30  # leaves room to scale, to subtract and to add up
+
 
 class DenseEuclidean(NamedTuple):
     """The kernel of `models.Euclidean` and `models.Cosine`, for rows in an array."""
@@ -40,6 +44,7 @@ class DenseEuclidean(NamedTuple):
     noise: float = 0.0  # the noise cluster's squared distance from every row; 0 for none
     cosine: bool = False
     variances: Array = UNKNOWN  # (features,), float64
+    guarded: bool = True  # rows that float32 cannot measure count as INFINITE
 
     def open(self, rows: Array) -> Tile:
         """A tile whose frame lies at the centres, so that offsets and units cost no digits."""
@@ -73,6 +78,9 @@ class DenseEuclidean(NamedTuple):
         _squared_distances(tile, count, state == GAPS)
         if state == GAPS and len(self.variances):
             _add_variances(tile, count, self.variances)
+        guarded = self.guarded and rows.itemsize == 4
+        if guarded and _beyond_float32(tile, start == 0, count, self.variances):
+            return INFINITE
         return state
 
     def add(self, rows: Array, start: int, count: int, tile: Tile, state: int) -> None:
@@ -96,6 +104,27 @@ class DenseEuclidean(NamedTuple):
         for f in range(len(out)):
             if not math.isnan(rows[j, f]):
                 out[f] = rows[j, f]
+
+
+@leaf
+def float32_resolves(largest: float, finest: float) -> bool:
+    """Whether float32 arithmetic can measure the `finest` lengths among such large values."""
+    return 1 / _FLOAT32_RANGE < largest < min(_FLOAT32_RANGE, _FLOAT32_RATIO * finest)
+
+
+@leaf
+def _beyond_float32(tile: Tile, first: bool, count: int, variances: Array) -> bool:
+    """Whether the clusters are too narrow beside their centres, or a row is too far beyond them."""
+    if first:
+        square = 0.0 if len(variances) else math.inf
+        for variance in variances:
+            square += variance
+        if not float32_resolves(1 / tile.scale, math.sqrt(square)):
+            return True
+    a = b = filled(tile.table, 0.0)
+    for j in range(0, padded(count), 2 * lanes(tile.table)):
+        a, b = a + load(tile.table, 0, j), b + load(tile.table, 0, j + lanes(tile.table))
+    return not total(a + b) < _FLOAT32_RANGE
 
 
 @leaf

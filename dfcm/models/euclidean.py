@@ -15,8 +15,6 @@ from dfcm.kernels.sparse import SparseEuclidean
 from dfcm.models.base import HARD, stored_numbers
 from dfcm.models.fused import Fused
 
-_TO_CLUSTERS = Search(steps=30, tol=1e-2)  # centres that a user gives may lie anywhere
-
 
 @dataclass(frozen=True, eq=False)
 class Euclidean(Fused):
@@ -34,21 +32,15 @@ class Euclidean(Fused):
     def kernel(self, rows: Matrix) -> tuple[Matrix, Any]:
         kind = DenseEuclidean if isinstance(rows, np.ndarray) else SparseEuclidean
         variances = UNKNOWN if self.variances is None else self.variances
-        if rows.dtype == np.float32 and kind is DenseEuclidean and len(variances):
-            largest, width = np.abs(self.centers).max(), variances.sum() ** 0.5
-            rows = rows if blocks.float32_resolves(largest, width) else rows.astype(np.float64)
         return rows, kind(
             self.centers, float(self.m), float(self.noise), self._on_sphere, variances
         )
 
     def calibrated(self, rows: Matrix, weights: Array) -> Self:
-        hard = self.with_m(HARD).searched(rows, weights, _TO_CLUSTERS, 0)
-        labels = hard.fits(rows).labels
+        self.with_m(HARD).assign(rows, None, labels := np.empty(len(weights), np.int32))
         weights = weights * (labels >= 0) / weights.max()
         sums = _dense_squares if isinstance(rows, np.ndarray) else _sparse_squares
-        squares, mass = sums(
-            self.projected(rows.astype(np.float64, copy=False)), weights, hard.centers, labels
-        )
+        squares, mass = sums(self.projected(rows), weights, self.centers, labels)
         return self.replaced(variances=squares / np.where(mass > 0, mass, 1))
 
     def sums_shape(self) -> tuple[int, int, int]:
@@ -95,7 +87,7 @@ class Cosine(Euclidean):
         """As in the kernels, a row's gaps are taken to be as large as its other values."""
         dense, (n, p) = isinstance(rows, np.ndarray), rows.shape
         gaps = np.isnan(stored := rows if dense else rows.data)
-        squares = np.where(gaps, 0, stored * stored)
+        squares = np.where(gaps, 0, np.square(stored, dtype=np.float64))
         if dense:
             squares, n_gaps = squares.sum(axis=1), gaps.sum(axis=1)
         else:
@@ -111,11 +103,10 @@ def _dense_squares(
 ) -> tuple[Array, Array]:
     """For each feature, the weighted sum of (x - v)^2 within clusters, and its weight."""
     offsets = rows.T - centers.T.take(labels, axis=1)
-    seen = offsets == offsets
-    if seen.all():
-        return np.einsum("fj,fj,j->f", offsets, offsets, weights), np.full(len(seen), weights.sum())
-    offsets[~seen] = 0
-    return np.einsum("fj,fj,j->f", offsets, offsets, weights), np.einsum("fj,j->f", seen, weights)
+    squares, mass = np.square(offsets, out=offsets), np.full(len(offsets), weights.sum())
+    if (gaps := np.isnan(rows.T)).any():
+        squares[gaps], mass = 0, np.einsum("fj,j->f", ~gaps, weights)
+    return np.einsum("fj,j->f", squares, weights), mass
 
 
 def _sparse_squares(

@@ -22,6 +22,7 @@ _MOST_GROWTH = 64  # from one draw to the next, since an empty draw says nothing
 _MEDIAN_ROWS = 32  # the middle only has to lie among the rows
 # Times the bulk's squared distance: ordinary rows, and those that would swamp the spread.
 _REACH, _GROSS = 4, 100
+_TO_CLUSTERS = local.CONVERGED._replace(tol=local.ROUGH.tol)  # a variance needs no more
 
 
 class Pilot(NamedTuple):
@@ -35,6 +36,11 @@ class Pilot(NamedTuple):
     def calibrated(self, model: Model, outliers: Array) -> Model:
         sample = self.sample.without(outliers)
         return model.calibrated(sample.values, sample.weights)
+
+    def calibrated_start(self, start: Model) -> Model:
+        """Centres that a user gives may lie anywhere, so the clusters that they lead to count."""
+        hard = local.search(self.sample, start.with_m(HARD), _TO_CLUSTERS)
+        return hard.calibrated(*self.sample[:2]).with_centers(start.centers).with_m(start.m)
 
 
 def draw_pilot(
