@@ -131,7 +131,7 @@ class FuzzyCMeans(FuzzyClusterer):
         if plan.noise is None:
             plan = plan._replace(noise=divide_and_conquer(rows, pilot, plan, rng).model.noise)
         model = pilot.like.replaced(m=plan.m, noise=plan.noise).with_centers(centers)
-        model = pilot.calibrated_start(model)
+        model = pilot.calibrated(model, rows.view.excluded)
         return State([Progress(model)], pilot.spread, rows.view.excluded, pilot.findings, {}, pilot)
 
     def _plan(self) -> Plan:

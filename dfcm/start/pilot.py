@@ -34,13 +34,10 @@ class Pilot(NamedTuple):
     findings: list[Finding]
 
     def calibrated(self, model: Model, outliers: Array) -> Model:
+        """The model, calibrated on the hard clusters that its centres lead to in this sample."""
         sample = self.sample.without(outliers)
-        return model.calibrated(sample.values, sample.weights)
-
-    def calibrated_start(self, start: Model) -> Model:
-        """Centres that a user gives may lie anywhere, so the clusters that they lead to count."""
-        hard = local.search(self.sample, start.with_m(HARD), _TO_CLUSTERS)
-        return hard.calibrated(*self.sample[:2]).with_centers(start.centers).with_m(start.m)
+        hard = local.search(sample, model.with_m(HARD), _TO_CLUSTERS)
+        return hard.calibrated(*sample[:2]).with_centers(model.centers).with_m(model.m)
 
 
 def draw_pilot(
