@@ -53,14 +53,18 @@ def sweep(
     table = _NO_TABLE if table is None else table
     native = _native(rows, weights, kernel)
     objective: float = compiled.sweep(*native, kernel, sums, labels, fits, table, content)
-    if math.isnan(objective):
-        raise infinite_value(rows)
-    return objective
+    if not math.isnan(objective):
+        return objective
+    if getattr(native[0], "dtype", None) == np.float32:  # the rows may only be beyond its range
+        return sweep(rows.astype(np.float64), weights, kernel, sums, labels, fits, table, content)
+    raise infinite_value(rows)
 
 
 def searched(rows: Matrix, weights: Array, kernel: Any, stages: Search, seed: int) -> Array:
     """The centres that `search` reaches on finite rows."""
     native, centers = _native(rows, weights, kernel), np.array(kernel.centers, order="C")
+    if getattr(native[0], "dtype", None) == np.float32:
+        kernel = kernel._replace(guarded=False)  # a sample is in float32 only where that suffices
     outputs = _NO_SUMS, _NO_LABELS, _NO_TABLE, _NO_TABLE, compiled.MEMBERSHIPS
     space = KernelSpace(kernel, compiled.sweep.address(*native, kernel, *outputs))
     search(*native, space, centers, stages, seed)

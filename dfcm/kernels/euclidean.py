@@ -1,4 +1,8 @@
-"""Euclidean and cosine distance to dense rows, with partial distances where there are gaps."""
+"""Euclidean and cosine distance to dense rows.
+
+A missing feature adds its variance within clusters to D. Until the variances are known, D over the
+observed features is scaled up to all: the partial distance.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,9 +11,10 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.kernels.jit import inlined, kernel, leaf
-from dfcm.kernels.simd import filled, lanes, load, store
+from dfcm.kernels.simd import filled, if_less, lanes, load, store, total
 from dfcm.kernels.tile import (
     GAPS,
+    INFINITE,
     UPSCALE,
     Tile,
     add_products,
@@ -25,6 +30,11 @@ COSINE_RADIUS = math.sqrt(0.5)
 # The two planes of the sums: w u^m (x - v), and w u^m over the rows that have the feature.
 SUM, MASS = range(2)
 
+UNKNOWN = np.empty(0)  # in place of the variances
+
+_FLOAT32_RATIO = 1e5  # of its seven digits, two are then left for the finest length
+_FLOAT32_RANGE = 1e30  # leaves room to scale, to subtract and to add up
+
 
 class DenseEuclidean(NamedTuple):
     """The kernel of `models.Euclidean` and `models.Cosine`, for rows in an array."""
@@ -33,6 +43,8 @@ class DenseEuclidean(NamedTuple):
     m: float
     noise: float = 0.0  # the noise cluster's squared distance from every row; 0 for none
     cosine: bool = False
+    variances: Array = UNKNOWN  # (features,), float64
+    guarded: bool = True  # rows that float32 cannot measure count as INFINITE
 
     def open(self, rows: Array) -> Tile:
         """A tile whose frame lies at the centres, so that offsets and units cost no digits."""
@@ -61,7 +73,14 @@ class DenseEuclidean(NamedTuple):
         state = load_rows(rows, start, count, tile)
         if self.cosine:
             normalize_rows(tile, count)
+        if state == GAPS and len(self.variances):
+            _drop_upscale(tile, count)
         _squared_distances(tile, count, state == GAPS)
+        if state == GAPS and len(self.variances):
+            _add_variances(tile, count, self.variances)
+        guarded = self.guarded and rows.itemsize == 4
+        if guarded and _beyond_float32(tile, start == 0, count, self.variances):
+            return INFINITE
         return state
 
     def add(self, rows: Array, start: int, count: int, tile: Tile, state: int) -> None:
@@ -85,6 +104,46 @@ class DenseEuclidean(NamedTuple):
         for f in range(len(out)):
             if not math.isnan(rows[j, f]):
                 out[f] = rows[j, f]
+
+
+@leaf
+def float32_resolves(largest: float, finest: float) -> bool:
+    """Whether float32 arithmetic can measure the `finest` lengths among such large values."""
+    return 1 / _FLOAT32_RANGE < largest < min(_FLOAT32_RANGE, _FLOAT32_RATIO * finest)
+
+
+@leaf
+def _beyond_float32(tile: Tile, first: bool, count: int, variances: Array) -> bool:
+    """Whether the clusters are too narrow beside their centres, or a row is too far beyond them."""
+    if first:
+        square = 0.0 if len(variances) else math.inf
+        for variance in variances:
+            square += variance
+        if not float32_resolves(1 / tile.scale, math.sqrt(square)):
+            return True
+    a = b = filled(tile.table, 0.0)
+    for j in range(0, padded(count), 2 * lanes(tile.table)):
+        a, b = a + load(tile.table, 0, j), b + load(tile.table, 0, j + lanes(tile.table))
+    return not total(a + b) < _FLOAT32_RANGE
+
+
+@leaf
+def _drop_upscale(tile: Tile, count: int) -> None:
+    """Make the factor 1 for every row that has a value."""
+    for j in range(0, padded(count), lanes(tile.values)):
+        store(tile.per_row, UPSCALE, j, if_less(0.0, load(tile.per_row, UPSCALE, j), 1.0, 0.0))
+
+
+@leaf
+def _add_variances(tile: Tile, count: int, variances: Array) -> None:
+    """Add the variances of each row's missing features to all of its distances."""
+    for j in range(0, padded(count), lanes(tile.values)):
+        missing = filled(tile.values, 0.0)
+        for f in range(len(variances)):
+            missing += (1.0 - load(tile.observed, f, j)) * (variances[f] * tile.scale * tile.scale)
+        missing *= load(tile.per_row, UPSCALE, j)
+        for i in range(len(tile.centers)):
+            store(tile.table, i, j, load(tile.table, i, j) + missing)
 
 
 @leaf

@@ -22,6 +22,7 @@ _MOST_GROWTH = 64  # from one draw to the next, since an empty draw says nothing
 _MEDIAN_ROWS = 32  # the middle only has to lie among the rows
 # Times the bulk's squared distance: ordinary rows, and those that would swamp the spread.
 _REACH, _GROSS = 4, 100
+_TO_CLUSTERS = local.CONVERGED._replace(tol=local.ROUGH.tol)  # a variance needs no more
 
 
 class Pilot(NamedTuple):
@@ -31,6 +32,12 @@ class Pilot(NamedTuple):
     spread: float  # the root mean square distance from the middle
     reach: float  # a squared distance from the middle that ordinary rows stay within
     findings: list[Finding]
+
+    def calibrated(self, model: Model, outliers: Array) -> Model:
+        """The model, calibrated on the hard clusters that its centres lead to in this sample."""
+        sample = self.sample.without(outliers)
+        hard = local.search(sample, model.with_m(HARD), _TO_CLUSTERS)
+        return hard.calibrated(*sample[:2]).with_centers(model.centers).with_m(model.m)
 
 
 def draw_pilot(
@@ -58,7 +65,9 @@ def draw_pilot(
 def measured(sample: Sample, n_usable: int, like: Model, findings: list[Finding]) -> Pilot:
     """The pilot of a sample whose middle is known."""
     squares = like.costs(sample.values)
-    bulk = local.quantile(squares, BULK) or local.quantile(squares, 1.0)
+    bulk = local.quantile(squares, BULK)
+    if not bulk and squares.any():  # most rows are equal, so the others set the scale
+        bulk = local.quantile(squares[squares > 0], BULK)
     if not 1e-280 < bulk < 1e280 and not like.units:
         _check_range(sample, like.centers[0])
     weights = sample.weights * (squares <= _GROSS * bulk)
