@@ -33,9 +33,9 @@ class EllipsoidClusterer(FuzzyClusterer):
 
     @abstractmethod
     def _chooser(
-        self, counts: Sequence[int], features: Features, sample: Sample
+        self, counts: Sequence[int], features: Features
     ) -> ellipsoids.Chooser[Ellipsoidal]:
-        """The worker's task. `sample` is the pilot's."""
+        """The worker's task."""
 
     @abstractmethod
     def _from_centers(self, centers: Array, features: Features, sample: Sample) -> Model:
@@ -77,7 +77,7 @@ class EllipsoidClusterer(FuzzyClusterer):
         many = self._n_cells(pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable)
         plan = Plan(many, HARD, 0.0, self.n_subsets, self.subset_size)
         counts = counts or list(range(self._FEWEST, many + 1))
-        choose = self._chooser(counts, features, pilot.sample)
+        choose = self._chooser(counts, features)
         start, model, table = ellipsoids.start_ellipsoids(
             rows, pilot, features, plan, counts[0], choose, self.init, rng
         )

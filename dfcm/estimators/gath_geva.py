@@ -98,9 +98,9 @@ class GathGeva(EllipsoidClusterer):
         return None if self.covariance_type == "auto" else self.covariance_type
 
     def _chooser(
-        self, counts: Sequence[int], features: Features, sample: Sample
+        self, counts: Sequence[int], features: Features
     ) -> ellipsoids.Chooser[Mixture]:
-        return partial(mixtures.choose, counts, self._structure(), features, sample.row_weight)
+        return partial(mixtures.choose, counts, self._structure(), features)
 
     def _from_centers(self, centers: Array, features: Features, sample: Sample) -> Mixture:
         return mixtures.from_centers(centers, self._structure(), features, sample)

@@ -93,7 +93,7 @@ class KMFCM(EllipsoidClusterer):
         return kmfcm.Request(counts, m, _DISTANCES[self.distance], self.criterion, features)
 
     def _chooser(
-        self, counts: Sequence[int], features: Features, sample: Sample
+        self, counts: Sequence[int], features: Features
     ) -> ellipsoids.Chooser[Mahalanobis]:
         return partial(kmfcm.choose, self._request(counts, features.unitless))
 

@@ -1,7 +1,7 @@
 """KM-FCM's count: the best one on the merge path whose fuzzy clusters can be told apart."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -39,40 +39,39 @@ class Candidate(NamedTuple):
     model: Mahalanobis
 
 
+Hard = Solution[Mahalanobis]
+
+
 def choose(
-    request: Request, sample: Sample, cells: Model
+    request: Request, uniform: Sample, sample: Sample, cells: Model
 ) -> tuple[Mahalanobis, dict[str, list[Any]]]:
     """Walk down from the cells of standardised rows, and take the best count that resolves."""
-    counts, paper = request.counts, request.criterion == "gd"
     start = Mahalanobis.spheres(cells.centers, HARD, request.features, _SHRINKAGES[0])
-    stops = {len(stop.moments.mass): stop for stop in _walk(sample, start, min(counts))}
-    models = {c: _hard(sample, start, stop.moments) for c, stop in stops.items()}
-    hard_scores = {c: information(sample, models[c]) for c in stops}
-    round_clusters = cache(lambda c: _round_clusters(sample, start, models[c]))
-    asked = [c for c in stops if c in counts]
-    # A wrong merge spoils all smaller counts, so those are judged by their second solution too.
+    stops = {len(stop.moments.mass): stop for stop in _walk(sample, start, min(request.counts))}
+    starts = cache(lambda c: _starts(sample, start, _hard(sample, start, stops[c].moments)))
+
+    @cache
+    def candidate(c: int, m: float) -> Candidate:
+        candidates = (_candidate(sample, hard, m, request) for _, hard in starts(c))
+        return min(candidates, key=lambda one: one.score)
+
+    hard_scores = {c: _information(sample, start, stop.moments) for c, stop in stops.items()}
+    asked = [c for c in stops if c in request.counts]
+    # A wrong merge spoils all smaller counts, so those are judged by their other starts too.
     for c in asked[asked.index(min(asked, key=hard_scores.__getitem__)) :]:
-        hard_scores[c] = min(hard_scores[c], information(sample, round_clusters(c)[-1].model))
+        hard_scores[c] = starts(c)[0][0]
     # Fuzzy fits are dear, so the hard partitions' scores say which counts are worth one.
-    queue = sorted(asked, key=lambda c: (hard_scores[c], c))
-    m = request.m or _choose_m(sample, round_clusters(queue[0])[-1])
-    fitted: dict[int, Candidate] = {}
-    while queue:
-        c = queue.pop(0)
-        k_means, better = round_clusters(c)
-        # An m that was lowered for separate clusters would flatter their rivals.
-        rivals_m = (request.m or fuzzifier.USUAL) if better.score.separated else m
-        starts = (k_means, rivals_m), (better._replace(model=models[c]), rivals_m), (better, m)
-        # Starts with one score have the same labels, so they would give the same fit.
-        distinct = {f"{information(sample, how[0].model):.9g}": how for how in starts}
-        candidates = (_candidate(sample, *how, request) for how in distinct.values())
-        fitted[c] = min(candidates, key=lambda candidate: candidate.score)
+    queue, fitted = sorted(asked, key=lambda c: (hard_scores[c], c)), dict[int, Candidate]()
+    best = queue[0]
+    if queue[1:]:
+        # At a low enough m any count resolves, so only separate clusters may lower it here.
+        hard = starts(best)[0][1]
+        m = _choose_m(sample, None, hard, request) if hard.score.separated else None
+        fitted = _compare(queue, partial(candidate, m=m or request.m or fuzzifier.USUAL), request)
         best = min(fitted, key=lambda c: (fitted[c].score, c))
-        if not paper and sum(candidate.resolved for candidate in fitted.values()) >= _FINALISTS:
-            queue = [c for c in stops if abs(c - best) == 1 and c in counts and c not in fitted]
-        elif not paper and len(fitted) >= _PATIENCE:
-            queue = [c for c in queue if c <= max(_PATIENCE, min(counts))]
-    scores = {c: candidate.score for c, candidate in fitted.items() if candidate.score < math.inf}
+    chosen = candidate(best, _choose_m(sample, uniform, starts(best)[0][1], request))
+    fitted = fitted or {best: chosen}
+    scores = {c: one.score for c, one in fitted.items() if one.score < math.inf}
     path: dict[str, list[Any]] = {
         "n_clusters": list(stops),
         "hard_information": list(hard_scores.values()),
@@ -81,21 +80,40 @@ def choose(
         "resolved": [fitted[c].resolved if c in fitted else None for c in stops],
         "merged": [stop.merged and list(stop.merged) for stop in stops.values()],
     }
-    return fitted[best].model, path
+    return chosen.model, path
 
 
 def from_centers(request: Request, centers: Array, sample: Sample) -> Mahalanobis:
-    return request.kind.spheres(
-        centers, request.m or fuzzifier.USUAL, request.features, _SHRINKAGES[0]
-    )
+    """The fuzzy model of the rows nearest to each of these centres."""
+    hard = scored(sample, Mahalanobis.spheres(centers, HARD, request.features, _SHRINKAGES[0]))
+    return _candidate(sample, hard, _choose_m(sample, sample, hard, request), request).model
 
 
-def information(sample: Sample, model: Mahalanobis) -> float:
-    names = structures(sample, model.features)
-    like = Mixture.spheres(
-        model.centers[:1], model.features, names[-1], row_weight=sample.row_weight
-    )
-    return best_structure(sample, like, names, model.hard_moments(*sample[:2]))[0]
+def _compare(
+    queue: list[int], candidate: Callable[[int], Candidate], request: Request
+) -> dict[int, Candidate]:
+    """Fit the most promising counts, until the best and its neighbours are among them."""
+    fitted: dict[int, Candidate] = {}
+    asked, paper = sorted(queue, reverse=True), request.criterion == "gd"
+    while queue:
+        c, *queue = queue
+        fitted[c] = candidate(c)
+        best = min(fitted, key=lambda c: (fitted[c].score, c))
+        if not paper and sum(one.resolved for one in fitted.values()) >= _FINALISTS:
+            queue = [c for c in asked if abs(c - best) == 1 and c not in fitted]
+        elif not paper and len(fitted) >= _PATIENCE:
+            queue = [c for c in queue if c <= max(_PATIENCE, asked[-1])]
+    return fitted
+
+
+def _information(sample: Sample, like: Mahalanobis, moments: Moments) -> float:
+    names = structures(sample, like.features)
+    one = Mixture.spheres(like.centers[:1], like.features, names[-1], row_weight=sample.row_weight)
+    return best_structure(sample, one, names, moments)[0]
+
+
+def _label_information(sample: Sample, model: Mahalanobis) -> float:
+    return _information(sample, model, model.hard_moments(*sample[:2]))
 
 
 def _walk(sample: Sample, start: Mahalanobis, fewest: int) -> Iterator[merge_path.Stop]:
@@ -141,26 +159,22 @@ def _softenings(sample: Sample, start: Mahalanobis) -> Iterator[Mahalanobis]:
         yield fuzzy
 
 
-def _round_clusters(
-    sample: Sample, start: Mahalanobis, stop: Mahalanobis
-) -> list[Solution[Mahalanobis]]:
-    """Further solutions of the walk's count, as it cannot undo a merge: k-means, and the best."""
-    merged = local.merged(sample, start.plain, len(stop.centers))
+def _starts(sample: Sample, cells: Mahalanobis, stop: Mahalanobis) -> list[tuple[float, Hard]]:
+    """The walk's solution and, as it cannot undo a merge, round ones: the best first."""
+    merged = local.merged(sample, cells.plain, len(stop.centers))
     searches = (stop.plain, local.SWAPS), (stop.plain, local.CONVERGED), (merged, local.CONVERGED)
     found = [scored(sample, local.search(sample, *how)) for how in searches]
-    return [
-        Solution(start.with_centers(k.model.centers), k.score) for k in (found[0], best_of(found))
-    ]
+    models = [stop, *(cells.with_centers(k.model.centers) for k in (found[0], best_of(found)))]
+    # Starts with one score have the same labels, so they would give the same fit.
+    distinct = {float(f"{_label_information(sample, model):.9g}"): model for model in models}
+    return [(score, scored(sample, distinct[score])) for score in sorted(distinct)]
 
 
-def _choose_m(sample: Sample, hard: Solution[Mahalanobis]) -> float:
-    """Any count resolves at a low enough m, so only separate clusters count as evidence here."""
-
+def _choose_m(sample: Sample, uniform: Sample | None, hard: Hard, request: Request) -> float:
     def soften(model: Mahalanobis) -> Mahalanobis:
         return _softened(sample, hard, model)[0]
 
-    m = fuzzifier.choose_m(sample, None, hard, soften=soften) if hard.score.separated else None
-    return m or fuzzifier.USUAL
+    return request.m or fuzzifier.choose_m(sample, uniform, hard, soften=soften) or fuzzifier.USUAL
 
 
 def _softened(
@@ -182,4 +196,4 @@ def _candidate(
     if request.criterion == "gd":  # the paper takes the smallest GD, resolved or not
         sums = validity.piece_sums(model, Block(*sample[:2]))
         return Candidate(validity.quietly(validity.Indices(model, sums).gd), resolved, model)
-    return Candidate(information(sample, model) if resolved else math.inf, resolved, model)
+    return Candidate(_label_information(sample, model) if resolved else math.inf, resolved, model)

@@ -31,14 +31,14 @@ def choose(
     counts: Sequence[int],
     structure: str | None,
     features: Features,
-    row_weight: float,
+    uniform: Sample,
     sample: Sample,
     cells: Model,
 ) -> tuple[Mixture, dict[str, list[Any]]]:
     """The best mixture with one of these counts, and a table of the best at each that was tried.
 
-    The sample's rows are standardised, and `cells` are many round clusters of them. `features` and
-    `row_weight` are those of the user's rows.
+    The samples are standardised, and `cells` are many round clusters of them. `features` are those
+    of the user's rows.
     """
     names = [structure] if structure else structures(sample, features)
     fields = {"row_weight": sample.row_weight, "sphere": features.scales**2}
@@ -58,7 +58,7 @@ def choose(
         "separate": [one.separate for one in found.values()],
         "covariance_type": [one.model.structure for one in found.values()],
     }
-    return _with_best_tails(sample, best).replaced(row_weight=row_weight, sphere=1.0), table
+    return _with_best_tails(sample, best).replaced(row_weight=uniform.row_weight, sphere=1.0), table
 
 
 def from_centers(

@@ -26,7 +26,8 @@ MOST_STARTING_CLUSTERS = 64  # the walk's time grows as the square of this
 _WALK_ROWS, _WALK_ROWS_PER_CLUSTER = 4096, 60  # enough for the covariances of the last clusters
 
 Table = dict[str, list[Any]]  # by column
-Chooser = Callable[[Sample, Model], tuple[E, Table]]  # from standardised rows, and their cells
+# It gets a uniform sample and a larger one of the subsets, both standardised, and the cells.
+Chooser = Callable[[Sample, Sample, Model], tuple[E, Table]]
 
 
 def features_of(pilot: Pilot) -> Features:
@@ -65,7 +66,7 @@ def start_ellipsoids(
         cells = cells.with_centers(
             _paper_start(sample, pilot, plan.counts, init, local.new_seed(rng))
         )
-    ((model, table),) = start.subsets.run(partial(_choose, choose, cells))
+    ((model, table),) = start.subsets.run(partial(_choose, choose, sample, cells))
     matching = replace(
         start.matching,
         centers=origin + start.matching.centers * spreads,
@@ -82,7 +83,7 @@ def _paper_start(sample: Sample, pilot: Pilot, c: int, init: str, seed: int) -> 
     return local.search(sample, model, local.CONVERGED).centers
 
 
-def _choose(choose: Chooser[E], cells: Model, pool: Pool) -> tuple[E, Table]:
+def _choose(choose: Chooser[E], uniform: Sample, cells: Model, pool: Pool) -> tuple[E, Table]:
     sample = pool.sample(max(_WALK_ROWS, _WALK_ROWS_PER_CLUSTER * len(cells.centers)))
     with threadpool_limits(1, "blas"):  # or the rounding would follow this machine's threads
-        return choose(sample, cells)
+        return choose(uniform, sample, cells)
