@@ -29,7 +29,7 @@ def summarize(
             "n_unassigned": written.n_empty + written.n_noise,
             "features": data.features,
             "n_clusters": int(model.n_clusters_),
-            "m": float(model.m_),
+            "m": model.m_ and float(model.m_),
             "objective": float(model.objective_),
             "converged": bool(model.converged_),
             "n_iter": int(model.n_iter_),
@@ -42,7 +42,8 @@ def summarize(
         print(json.dumps(summary))
     else:
         rows = f"{data.n_rows - written.n_empty:,} of " * bool(written.n_empty) + f"{data.n_rows:,}"
-        headline = f"{rows} rows, {model.n_clusters_} clusters, m = {model.m_:.3g}"
+        headline = f"{rows} rows, {model.n_clusters_} clusters"
+        headline += f", m = {model.m_:.3g}" if model.m_ else ""
         if fitted:
             ending = "converged" if model.converged_ else "not converged"
             headline += f", objective {model.objective_:.6g}, {ending} after {model.n_iter_} passes"

@@ -19,6 +19,8 @@ from dfcm.start.divide import Plan, Start, divide_and_conquer, subsets_for
 from dfcm.start.pilot import Pilot, draw_pilot
 from dfcm.start.solve import choose_m_from
 
+_FEW_PASSES = 10  # centres may yet part after so few, and finding a cause would cost far more
+
 
 class FuzzyCMeans(FuzzyClusterer):
     """Fuzzy c-means, started by divide and conquer and refined on all rows.
@@ -167,7 +169,8 @@ class FuzzyCMeans(FuzzyClusterer):
         pilot = state.pilot or self._pilot(rows, np.random.default_rng(seed))
         sample = pilot.sample.without(state.outliers)
         found = diagnosis.too_few_rows(sample, self.cluster_sizes_)
-        if found or not diagnosis.has_merged(sample, model):
+        cut_short = not self.converged_ and self.n_iter_ < _FEW_PASSES
+        if found or cut_short or not diagnosis.has_merged(sample, model):
             return found
         like = model.with_centers(pilot.like.centers)
         return rows.executor.map(partial(diagnosis.why_merged, sample, like, model), [seed])

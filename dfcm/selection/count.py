@@ -23,7 +23,7 @@ _VALUES_PER_CLUSTER = 4  # otherwise; fewer have no spread to speak of, and a gr
 _DEFAULT_COUNT = 8  # a few heavy rows limit the count, but not to below this
 _CLEAR_SILHOUETTE = 0.55  # Kaufman and Rousseeuw call a structure weak below about a half
 # A continuum can be cut ever finer, so above this count rows must thin out between the centres:
-# to this share of their density. A continuum gives 0.9 or more, and Gaussians 4 deviations apart 0.6.
+# to this share of their density. A continuum gives about 1, and Gaussians 4 deviations apart 0.6.
 _FREE_COUNT, _VALLEY = 10, 0.75
 _SIGNS = {"calinski_harabasz": -1, "fuzzy_silhouette": -1, "davies_bouldin": 1, "xie_beni": 1}
 _INDEX = "adjusted_silhouette"

@@ -55,11 +55,13 @@ def _neighbors(model: Model) -> Array:
 def _windows(sample: Sample, model: Model, parents: Array) -> Array:
     c, weights = len(parents), sample.weights / (sample.weights.sum() or 1)
     distances, sums = np.ascontiguousarray(model.center_distances(model)), np.zeros((2, c, 3))
+    # Centres on the unit sphere lie beyond their rows' mean, whose length is the mean cosine.
+    length = max(1 - model.assign(sample.values, weights), 1e-9) if model.units else 1.0
     step = max(256, TABLE_VALUES // c)
     for cut in (slice(start, start + step) for start in range(0, sample.size, step)):
         rows = sample.values[cut]
         squares, seen = model.squared_distances(rows), _seen_shares(rows, model.centers, parents)
-        count_windows(squares, weights[cut], parents, distances, seen, sums)
+        count_windows(squares / length, weights[cut], parents, distances, seen, sums)
     return sums[:, 1:]
 
 
