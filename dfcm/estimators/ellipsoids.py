@@ -3,10 +3,10 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from dfcm.arrays import Array
 from dfcm.engine import Rows
 from dfcm.engine.block import is_sparse
 from dfcm.engine.sample import FEW_ROWS, Sample
@@ -38,8 +38,8 @@ class EllipsoidClusterer(FuzzyClusterer):
         """The worker's task."""
 
     @abstractmethod
-    def _from_centers(self, centers: Array, features: Features, sample: Sample) -> Model:
-        """The model to refine, where the user has given its centres."""
+    def _from_centers(self, features: Features, sample: Sample, given: Model) -> Ellipsoidal:
+        """The model to refine, from standardised rows and the user's centres."""
 
     @abstractmethod
     def _tables(self, table: ellipsoids.Table | None) -> dict[str, ellipsoids.Table | None]:
@@ -70,7 +70,8 @@ class EllipsoidClusterer(FuzzyClusterer):
         spread = math.sqrt(max(1, features.n_used))
         if not isinstance(self.init, str):
             centers = checks.initial_centers(self.init, self.n_clusters, rows.n_features)
-            run = Progress(self._from_centers(centers, features, pilot.sample))
+            choose_given = partial(self._from_centers, features)
+            run = Progress(ellipsoids.start_from(centers, pilot, features, choose_given))
             return State([run], spread, rows.view.excluded, pilot.findings, self._tables(None))
 
         # Among few rows, equal ones count once.

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from dfcm.arrays import Array
 from dfcm.engine import Rows
 from dfcm.engine.sample import Sample
 from dfcm.estimators import checks
 from dfcm.estimators.checkpoint import State
 from dfcm.estimators.ellipsoids import EllipsoidClusterer
 from dfcm.findings import Finding
-from dfcm.models import Mixture
+from dfcm.models import Mixture, Model
 from dfcm.models.covariances import Features
 from dfcm.models.mixture import STRUCTURES
 from dfcm.selection import mixtures, overlap
@@ -97,13 +96,11 @@ class GathGeva(EllipsoidClusterer):
     def _structure(self) -> str | None:
         return None if self.covariance_type == "auto" else self.covariance_type
 
-    def _chooser(
-        self, counts: Sequence[int], features: Features
-    ) -> ellipsoids.Chooser[Mixture]:
+    def _chooser(self, counts: Sequence[int], features: Features) -> ellipsoids.Chooser[Mixture]:
         return partial(mixtures.choose, counts, self._structure(), features)
 
-    def _from_centers(self, centers: Array, features: Features, sample: Sample) -> Mixture:
-        return mixtures.from_centers(centers, self._structure(), features, sample)
+    def _from_centers(self, features: Features, sample: Sample, given: Model) -> Mixture:
+        return mixtures.from_centers(self._structure(), features, sample, given)
 
     def _tables(self, table: ellipsoids.Table | None) -> dict[str, ellipsoids.Table | None]:
         return {"count_scores_": table if table and table["n_clusters"][1:] else None}

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from dfcm.arrays import Array
 from dfcm.engine import Rows
 from dfcm.engine.sample import Sample
 from dfcm.estimators import checks
 from dfcm.estimators.checkpoint import State
 from dfcm.estimators.ellipsoids import EllipsoidClusterer
 from dfcm.findings import Finding
-from dfcm.models import LogDeterminant, Mahalanobis
+from dfcm.models import LogDeterminant, Mahalanobis, Model
 from dfcm.models.covariances import Features
 from dfcm.selection import kmfcm, overlap
 from dfcm.start import ellipsoids
@@ -90,15 +89,17 @@ class KMFCM(EllipsoidClusterer):
 
     def _request(self, counts: Sequence[int], features: Features) -> kmfcm.Request:
         m = None if isinstance(self.m, str) else float(self.m)
-        return kmfcm.Request(counts, m, _DISTANCES[self.distance], self.criterion, features)
+        return kmfcm.Request(
+            counts, m, _DISTANCES[self.distance], self.criterion, features.unitless
+        )
 
     def _chooser(
         self, counts: Sequence[int], features: Features
     ) -> ellipsoids.Chooser[Mahalanobis]:
-        return partial(kmfcm.choose, self._request(counts, features.unitless))
+        return partial(kmfcm.choose, self._request(counts, features))
 
-    def _from_centers(self, centers: Array, features: Features, sample: Sample) -> Mahalanobis:
-        return kmfcm.from_centers(self._request([len(centers)], features), centers, sample)
+    def _from_centers(self, features: Features, sample: Sample, given: Model) -> Mahalanobis:
+        return kmfcm.from_centers(self._request([len(given.centers)], features), sample, given)
 
     def _tables(self, table: ellipsoids.Table | None) -> dict[str, ellipsoids.Table | None]:
         columns, counts = ("n_clusters", self.criterion, "hard_information"), self._counts()

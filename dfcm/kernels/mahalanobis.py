@@ -27,6 +27,7 @@ class Ellipsoids(NamedTuple):
     precisions: Array  # whitener.T @ whitener
     volumes: Array
     offsets: Array
+    partial: bool  # gaps scale the squared distance up, where otherwise each adds 1 to it
 
     def open(self, rows: Array) -> Tile:
         c, p = self.centers.shape
@@ -38,10 +39,15 @@ class Ellipsoids(NamedTuple):
 
     def measure(self, rows: Array, start: int, count: int, tile: Tile) -> int:
         state = load_rows(rows, start, count, tile)
+        count_gaps(tile, count, self.precisions[0], state == GAPS)
         for i in range(len(self.centers)):
             measure_cluster(tile, count, i, self.whiteners[i], self.precisions[i], state == GAPS)
             for j in range(0, padded(count), lanes(tile.table)):
-                square = load(tile.table, i, j) * load(tile.per_row, UPSCALE, j)
+                square = load(tile.table, i, j)
+                if self.partial:
+                    square *= load(tile.per_row, UPSCALE, j)
+                else:
+                    square += load(tile.table, len(self.centers), j)
                 d = square * self.volumes[i] + self.offsets[i]
                 store(tile.table, i, j, if_less(d, 0.0, 0.0, d))
         for j in range(0, padded(count), lanes(tile.table)):  # once filled in, a row counts as one
@@ -54,6 +60,17 @@ class Ellipsoids(NamedTuple):
 
     def close(self, tile: Tile, sums: Array) -> None:
         close_sums(tile, sums, self.whiteners.shape[1])
+
+
+@leaf
+def count_gaps(tile: Tile, count: int, precision: Array, gaps: bool) -> None:
+    """Put in the table's last line how many of the features in use each row lacks."""
+    for j in range(0, padded(count), lanes(tile.table)):
+        missing = filled(tile.table, 0.0)
+        for f in range(precision.shape[1] if gaps else 0):
+            if precision[min(f, len(precision) - 1), f] > 0:
+                missing += 1.0 - load(tile.observed, f, j)
+        store(tile.table, len(tile.table) - 1, j, missing)
 
 
 @leaf
@@ -126,13 +143,13 @@ def _deviate(tile: Tile, count: int, i: int, precision: Array, gaps: bool, addin
             z = load(tile.values, f, j) - tile.centers[i, f]
             store(tile.spare, f, j, z * load(tile.observed, f, j) if gaps else z)
     if gaps and len(precision) == 1:
-        _count_gaps(tile, count, i, precision[0], adding)
+        _independent_gaps(tile, count, i, precision[0], adding)
     elif gaps:
         _fill_gaps(tile, count, i, precision, adding)
 
 
 @leaf
-def _count_gaps(tile: Tile, count: int, i: int, precisions: Array, adding: bool) -> None:
+def _independent_gaps(tile: Tile, count: int, i: int, precisions: Array, adding: bool) -> None:
     """`_fill_gaps` for independent features, where the rest of a row says nothing of its gaps."""
     p, z = len(precisions), tile.spare
     for j in range(0, padded(count), lanes(z)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.kernels.jit import leaf
-from dfcm.kernels.mahalanobis import add_cluster, close_sums, measure_cluster
+from dfcm.kernels.mahalanobis import add_cluster, close_sums, count_gaps, measure_cluster
 from dfcm.kernels.memberships import find_nearest
 from dfcm.kernels.simd import exp2, filled, if_less, lanes, load, log2, store, total
 from dfcm.kernels.tile import (
@@ -30,7 +30,7 @@ class Components(NamedTuple):
     """The kernel of `models.Mixture`. Its cost of a row in a cluster is -2 ln(prior x density).
 
     After a line for each cluster, the table has one for the rows' constants; a second line for each
-    cluster, with its offset and later its rows' weights; and one for how many features a row has.
+    cluster, with its offset and later its rows' weights; and one for how many gaps a row has.
     The sums are those of `Ellipsoids`, with the cluster's size in a further row.
     """
 
@@ -53,7 +53,7 @@ class Components(NamedTuple):
 
     def measure(self, rows: Array, start: int, count: int, tile: Tile) -> int:
         state, (c, p) = load_rows(rows, start, count, tile), self.centers.shape
-        _count_features(tile, count, self.precisions[0], len(self.constants) - 1, state == GAPS)
+        count_gaps(tile, count, self.precisions[0], state == GAPS)
         for i in range(c):
             measure_cluster(tile, count, i, self.whiteners[i], self.precisions[i], state == GAPS)
             for j in range(0, padded(count), lanes(tile.table)):
@@ -82,24 +82,13 @@ class Components(NamedTuple):
 
 
 @leaf
-def _count_features(tile: Tile, count: int, precision: Array, used: int, gaps: bool) -> None:
-    """Put in the table's last line how many of the features in use each row has."""
-    for j in range(0, padded(count), lanes(tile.table)):
-        seen = filled(tile.table, used)
-        for f in range(precision.shape[1] if gaps else 0):
-            if precision[min(f, len(precision) - 1), f] > 0:
-                seen += load(tile.observed, f, j) - 1.0
-        store(tile.table, len(tile.table) - 1, j, seen)
-
-
-@leaf
 def _find_costs(tile: Tile, count: int, constants: Array, freedom: float) -> None:
     """Replace the squared distances by costs, and fill the second lines with the rows' weights."""
     table, c = tile.table, len(tile.centers)
     for j in range(padded(count)):
-        table[c, j] = constants[int(table[-1, j])]
+        table[c, j] = constants[-1 - int(table[-1, j])]
     for j in range(0, padded(count), lanes(table)):
-        exponent = load(table, len(table) - 1, j) + freedom
+        exponent = (len(constants) - 1 + freedom) - load(table, len(table) - 1, j)
         for i in range(c):
             d, weight = load(table, i, j), filled(table, 1.0)
             d = if_less(d, _FARTHEST, d, _FARTHEST)

@@ -87,14 +87,18 @@ class Ellipsoidal(Fused):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Mahalanobis(Ellipsoidal):
-    """Gustafson and Kessel's D = |S|^(1/p) (x - v)' S^-1 (x - v), with an S for each cluster."""
+    """Gustafson and Kessel's D = |S|^(1/p) (x - v)' S^-1 (x - v), with an S for each cluster.
 
-    shrinkage: float  # the share of each covariance that is the pooled variances
+    A missing feature adds its expected square, which is 1, to the Mahalanobis distance.
+    """
+
+    shrinkage: float | None  # the pooled variances' share of each covariance; None keeps it round
+    partial: bool = False  # as in models of 0.1, D is scaled up for gaps, and they add nothing
 
     name = "gustafson-kessel"
 
     @classmethod
-    def spheres(cls, centers: Array, m: float, features: Features, shrinkage: float) -> Self:
+    def spheres(cls, centers: Array, m: float, features: Features, shrinkage: float | None) -> Self:
         shapes = Shapes.spheres(len(centers), features)
         centers = np.array(centers, np.float64, order="C")
         return cls(centers, m, features=features, shapes=shapes, shrinkage=shrinkage)
@@ -106,7 +110,9 @@ class Mahalanobis(Ellipsoidal):
 
     def kernel(self, rows: Matrix) -> tuple[Matrix, Any]:
         factors = self.shapes.whiteners, self.shapes.precisions, *self.volumes_and_offsets()
-        return self.dense(rows), Ellipsoids(self.centers, float(self.m), 0.0, *factors)
+        return self.dense(rows), Ellipsoids(
+            self.centers, float(self.m), 0.0, *factors, self.partial
+        )
 
     def sums_shape(self) -> tuple[int, int, int]:
         c, p = self.centers.shape
@@ -114,8 +120,11 @@ class Mahalanobis(Ellipsoidal):
 
     def with_moments(self, moments: Moments) -> Self:
         """Each covariance is drawn toward the pooled variances, so that few rows still give one."""
-        target = np.diag(moments.pooled.diagonal())
-        covariances = (1 - self.shrinkage) * moments.scatters + self.shrinkage * target
+        variances, share = moments.pooled.diagonal(), self.shrinkage
+        if share is None:
+            mean = (variances * self.scales**2).sum() / max(1, self.features.n_used)
+            variances, share = mean * self.features.spreads**2, 1.0
+        covariances = (1 - share) * moments.scatters + share * np.diag(variances)
         shapes = Shapes.of(self.features.widened(covariances), self.features)
         return self.replaced(centers=np.ascontiguousarray(moments.means), shapes=shapes)
 
@@ -123,11 +132,13 @@ class Mahalanobis(Ellipsoidal):
         return self.spheres(centers, self.m, self.features, self.shrinkage)
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"shrinkage": self.shrinkage}
+        return super().to_dict() | {"shrinkage": self.shrinkage, "partial": self.partial}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**cls.stored_fields(stored), shrinkage=float(stored["shrinkage"]))
+        shrinkage = None if stored["shrinkage"] is None else float(stored["shrinkage"])
+        partial = bool(stored.get("partial", True))
+        return cls(**cls.stored_fields(stored), shrinkage=shrinkage, partial=partial)
 
 
 class LogDeterminant(Mahalanobis):

@@ -124,6 +124,9 @@ class Mixture(Ellipsoidal):
     def reordered(self, order: Array) -> Self:
         return super().reordered(order).replaced(priors=self.priors[order])
 
+    def unstandardized(self, origin: Array, features: Features) -> Self:
+        return super().unstandardized(origin, features).replaced(sphere=1.0)
+
     def attributes(self) -> dict[str, Any]:
         own = {"weights_": self.priors, "covariance_type_": self.structure, "m_": None}
         return super().attributes() | own | {"degrees_of_freedom_": self.freedom}

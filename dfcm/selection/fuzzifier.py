@@ -52,6 +52,11 @@ def choose_m(
     return LADDER[bisect_left(LADDER[:-1], True, key=partial(works, _HEADROOM))]
 
 
+def on_trial(m: float) -> float:
+    """The m at which to test whether this one is safe."""
+    return 1 + (m - 1) * (_USUAL_HEADROOM if m >= USUAL else _HEADROOM)
+
+
 def keeps_clusters(sample: Sample, hard: Solution[M], fuzzy: M) -> bool:
     """Separate clusters must keep the very rows that they had, unless they move to better places.
 

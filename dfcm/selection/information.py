@@ -44,4 +44,4 @@ def information(sample: Sample, model: Mixture, deviance: float, u: Array) -> fl
 
 def _price(sample: Sample) -> float:
     """Of one parameter. With a handful of rows the BIC's would be less than the AIC's."""
-    return max(2.0, math.log(sample.effective_size))
+    return max(2.0, math.log(sample.effective_size / (2 * math.pi)))

@@ -12,6 +12,7 @@ from dfcm.fit import local, merge_path
 from dfcm.fit.refine import Progress, refine
 from dfcm.models import HARD, Mahalanobis, Mixture, Model
 from dfcm.models.covariances import Features, Moments
+from dfcm.models.mixture import STRUCTURES
 from dfcm.selection import fuzzifier, overlap, validity
 from dfcm.selection.comparison import Solution, best_of, scored
 from dfcm.selection.information import best_structure, structures
@@ -33,13 +34,17 @@ class Request(NamedTuple):
     features: Features
 
 
+class Starts(NamedTuple):
+    """The hard solutions of one count."""
+
+    round: Solution[Model]  # the best under the plain distance, which m is chosen for
+    models: dict[float, Mahalanobis]  # by their information score; the round one is first
+
+
 class Candidate(NamedTuple):
     score: float
     resolved: bool
     model: Mahalanobis
-
-
-Hard = Solution[Mahalanobis]
 
 
 def choose(
@@ -52,24 +57,24 @@ def choose(
 
     @cache
     def candidate(c: int, m: float) -> Candidate:
-        candidates = (_candidate(sample, hard, m, request) for _, hard in starts(c))
+        candidates = (_candidate(sample, hard, m, request) for hard in starts(c).models.values())
         return min(candidates, key=lambda one: one.score)
 
-    hard_scores = {c: _information(sample, start, stop.moments) for c, stop in stops.items()}
+    hard_scores = {c: _information(sample, start, stop.moments)[0] for c, stop in stops.items()}
     asked = [c for c in stops if c in request.counts]
     # A wrong merge spoils all smaller counts, so those are judged by their other starts too.
     for c in asked[asked.index(min(asked, key=hard_scores.__getitem__)) :]:
-        hard_scores[c] = starts(c)[0][0]
+        hard_scores[c] = min(starts(c).models)
     # Fuzzy fits are dear, so the hard partitions' scores say which counts are worth one.
     queue, fitted = sorted(asked, key=lambda c: (hard_scores[c], c)), dict[int, Candidate]()
     best = queue[0]
     if queue[1:]:
         # At a low enough m any count resolves, so only separate clusters may lower it here.
-        hard = starts(best)[0][1]
+        hard = starts(best).round
         m = _choose_m(sample, None, hard, request) if hard.score.separated else None
         fitted = _compare(queue, partial(candidate, m=m or request.m or fuzzifier.USUAL), request)
         best = min(fitted, key=lambda c: (fitted[c].score, c))
-    chosen = candidate(best, _choose_m(sample, uniform, starts(best)[0][1], request))
+    chosen = candidate(best, m=_choose_m(sample, uniform, starts(best).round, request))
     fitted = fitted or {best: chosen}
     scores = {c: one.score for c, one in fitted.items() if one.score < math.inf}
     path: dict[str, list[Any]] = {
@@ -83,10 +88,12 @@ def choose(
     return chosen.model, path
 
 
-def from_centers(request: Request, centers: Array, sample: Sample) -> Mahalanobis:
-    """The fuzzy model of the rows nearest to each of these centres."""
-    hard = scored(sample, Mahalanobis.spheres(centers, HARD, request.features, _SHRINKAGES[0]))
-    return _candidate(sample, hard, _choose_m(sample, sample, hard, request), request).model
+def from_centers(request: Request, sample: Sample, given: Model) -> Mahalanobis:
+    """Round clusters at the given centres, with the m and the shrinkage that suit them."""
+    hard = scored(sample, local.search(sample, given, local.CONVERGED))
+    start = Mahalanobis.spheres(given.centers, HARD, request.features, _SHRINKAGES[0])
+    m = _choose_m(sample, sample, hard, request)
+    return _candidate(sample, start, m, request).model.with_centers(given.centers)
 
 
 def _compare(
@@ -106,14 +113,14 @@ def _compare(
     return fitted
 
 
-def _information(sample: Sample, like: Mahalanobis, moments: Moments) -> float:
+def _information(sample: Sample, like: Mahalanobis, moments: Moments) -> tuple[float, Mixture]:
     names = structures(sample, like.features)
     one = Mixture.spheres(like.centers[:1], like.features, names[-1], row_weight=sample.row_weight)
-    return best_structure(sample, one, names, moments)[0]
+    return best_structure(sample, one, names, moments)
 
 
 def _label_information(sample: Sample, model: Mahalanobis) -> float:
-    return _information(sample, model, model.hard_moments(*sample[:2]))
+    return _information(sample, model, model.hard_moments(*sample[:2]))[0]
 
 
 def _walk(sample: Sample, start: Mahalanobis, fewest: int) -> Iterator[merge_path.Stop]:
@@ -148,51 +155,47 @@ def _shrinkages(sample: Sample, like: Mahalanobis, c: int) -> tuple[float, ...]:
     return _SHRINKAGES if rows < _MANY_ROWS else (_SLIGHT, *_SHRINKAGES)
 
 
-def _softenings(sample: Sample, start: Mahalanobis) -> Iterator[Mahalanobis]:
-    """Fuzzy models from `start`'s labels, with more and more shrinkage."""
-    moments = start.hard_moments(*sample[:2])
-    for shrinkage in _shrinkages(sample, start, len(start.centers)):
-        fuzzy = start.replaced(shrinkage=shrinkage).with_moments(moments)
-        for steps in _FUZZY_STEPS:
-            if not overlap.resolves(fuzzy := _fit(sample, fuzzy, steps)):
-                break
-        yield fuzzy
-
-
-def _starts(sample: Sample, cells: Mahalanobis, stop: Mahalanobis) -> list[tuple[float, Hard]]:
-    """The walk's solution and, as it cannot undo a merge, round ones: the best first."""
+def _starts(sample: Sample, cells: Mahalanobis, stop: Mahalanobis) -> Starts:
+    """The walk's solution and, as it cannot undo a merge, round ones."""
     merged = local.merged(sample, cells.plain, len(stop.centers))
     searches = (stop.plain, local.SWAPS), (stop.plain, local.CONVERGED), (merged, local.CONVERGED)
     found = [scored(sample, local.search(sample, *how)) for how in searches]
-    models = [stop, *(cells.with_centers(k.model.centers) for k in (found[0], best_of(found)))]
-    # Starts with one score have the same labels, so they would give the same fit.
-    distinct = {float(f"{_label_information(sample, model):.9g}"): model for model in models}
-    return [(score, scored(sample, distinct[score])) for score in sorted(distinct)]
+    best, models = best_of(found), dict[float, Mahalanobis]()
+    for model in *(cells.with_centers(k.model.centers) for k in (best, found[0])), stop:
+        # Starts with one score have the same labels, so they would give the same fit.
+        models.setdefault(float(f"{_label_information(sample, model):.9g}"), model)
+    return Starts(best, models)
 
 
-def _choose_m(sample: Sample, uniform: Sample | None, hard: Hard, request: Request) -> float:
-    def soften(model: Mahalanobis) -> Mahalanobis:
-        return _softened(sample, hard, model)[0]
-
-    return request.m or fuzzifier.choose_m(sample, uniform, hard, soften=soften) or fuzzifier.USUAL
-
-
-def _softened(
-    sample: Sample, hard: Solution[Mahalanobis], start: Mahalanobis
-) -> tuple[Mahalanobis, bool]:
-    """The fuzzy model with the least shrinkage that keeps the clusters, and whether one does."""
-    for model in _softenings(sample, start):
-        if overlap.resolves(model) and (
-            not hard.score.separated or fuzzifier.keeps_clusters(sample, hard, model)
-        ):
-            return model, True
-    return model, False
+def _choose_m(
+    sample: Sample, uniform: Sample | None, hard: Solution[Model], request: Request
+) -> float:
+    return request.m or fuzzifier.choose_m(sample, uniform, hard) or fuzzifier.USUAL
 
 
-def _candidate(
-    sample: Sample, hard: Solution[Mahalanobis], m: float, request: Request
-) -> Candidate:
-    model, resolved = _softened(sample, hard, request.kind(**vars(hard.model)).with_m(m))
+def _softened(sample: Sample, hard: Mahalanobis, m: float) -> tuple[Mahalanobis, bool]:
+    """The fuzzy model with the least shrinkage that keeps the clusters, and whether one does.
+
+    If none does, the clusters stay round, as they were when m was chosen.
+    """
+    moments, solution = hard.hard_moments(*sample[:2]), scored(sample, hard)
+    form, sharing = STRUCTURES[_information(sample, hard, moments)[1].structure]
+    shrinkages = _shrinkages(sample, hard, len(hard.centers))
+    # Shapes that are free for no reason let a small cluster reach into a large one.
+    alike = form == "spherical" or (form == "diag" and sharing != "free")
+    for shrinkage in shrinkages[-1:] if alike else shrinkages:
+        fuzzy = hard.replaced(shrinkage=shrinkage, m=fuzzifier.on_trial(m)).with_moments(moments)
+        for steps in _FUZZY_STEPS:
+            if not (resolved := overlap.resolves(fuzzy := _fit(sample, fuzzy, steps))):
+                break
+        if resolved and fuzzifier.keeps_clusters(sample, solution, fuzzy):
+            return _fit(sample, fuzzy.with_m(m), _FUZZY_STEPS[0]), True
+    plain = local.search(sample, hard.plain.with_m(m), local.CONVERGED)
+    return hard.replaced(shrinkage=None, m=m).with_centers(plain.centers), False
+
+
+def _candidate(sample: Sample, hard: Mahalanobis, m: float, request: Request) -> Candidate:
+    model, resolved = _softened(sample, request.kind(**vars(hard)), m)
     if request.criterion == "gd":  # the paper takes the smallest GD, resolved or not
         sums = validity.piece_sums(model, Block(*sample[:2]))
         return Candidate(validity.quietly(validity.Indices(model, sums).gd), resolved, model)

@@ -40,9 +40,7 @@ def choose(
     The samples are standardised, and `cells` are many round clusters of them. `features` are those
     of the user's rows.
     """
-    names = [structure] if structure else structures(sample, features)
-    fields = {"row_weight": sample.row_weight, "sphere": features.scales**2}
-    like = Mixture.spheres(cells.centers[:1], features.unitless, names[-1], **fields)
+    names, like = _options(structure, features, sample, cells)
     counts = [c for c in counts if c <= len(cells.centers)]
     starts, found = _starts(sample, like, cells, counts[0]), dict[int, Candidate]()
     for c in counts:
@@ -58,17 +56,25 @@ def choose(
         "separate": [one.separate for one in found.values()],
         "covariance_type": [one.model.structure for one in found.values()],
     }
-    return _with_best_tails(sample, best).replaced(row_weight=uniform.row_weight, sphere=1.0), table
+    return _with_best_tails(sample, best).replaced(row_weight=uniform.row_weight), table
 
 
 def from_centers(
-    centers: Array, structure: str | None, features: Features, sample: Sample
+    structure: str | None, features: Features, sample: Sample, given: Model
 ) -> Mixture:
-    """The best mixture that starts from the rows nearest to each of these centres."""
-    names = [structure] if structure else structures(sample, features)
-    like = Mixture.spheres(centers, features, names[-1], row_weight=sample.row_weight)
+    """The best mixture that starts from the rows nearest to each of the given centres."""
+    names, like = _options(structure, features, sample, given)
     _, model = best_structure(sample, like, names, _nearest_moments(sample, like))
     return _with_best_tails(sample, _fitted(sample, model))
+
+
+def _options(
+    structure: str | None, features: Features, sample: Sample, round_clusters: Model
+) -> tuple[list[str], Mixture]:
+    """The structures to choose from, and a model of standardised rows that can hold any of them."""
+    names = [structure] if structure else structures(sample, features)
+    fields = {"row_weight": sample.row_weight, "sphere": features.scales**2}
+    return names, Mixture.spheres(round_clusters.centers, features.unitless, names[-1], **fields)
 
 
 def _with_best_tails(sample: Sample, heavy: Candidate) -> Mixture:
@@ -84,7 +90,7 @@ def _starts(
 
     Cells of whitened rows are thin where the data is, so they do not cut across long clusters.
     """
-    moments = _nearest_moments(sample, like.with_centers(cells.centers))
+    moments = _nearest_moments(sample, like)
     walks = [(moments, True)]
     if not like.shapes.diagonal:
         walks.append((_whitened_cells(sample, like, cells, moments), False))

@@ -58,7 +58,7 @@ def start_ellipsoids(
     """The cells, and the model that `choose` makes of them, both in the input's units."""
     origin, spreads = pilot.like.centers[0], features.spreads
     transform = partial(standardize, origin, features.scales)
-    sample = pilot.sample._replace(values=transform(pilot.sample.values))
+    sample = _standardized(pilot, features)
     pilot = measured(sample, pilot.n_usable, pilot.like.with_centers(0 * origin[None]), [])
     start = divide_and_conquer(rows.seen(transform=transform), pilot, plan, rng, fewest)
     sample, cells = sample.without(start.subsets.outliers), start.model
@@ -73,6 +73,21 @@ def start_ellipsoids(
         subset_centers=origin + start.matching.subset_centers * spreads,
     )
     return start._replace(matching=matching), model.unstandardized(origin, features), table
+
+
+def start_from(
+    centers: Array, pilot: Pilot, features: Features, choose: Callable[[Sample, Model], E]
+) -> E:
+    """The model that `choose` makes of the user's centres, on the standardised pilot sample."""
+    origin = pilot.like.centers[0]
+    given = pilot.like.with_centers(standardize(origin, features.scales, centers))
+    with threadpool_limits(1, "blas"):
+        return choose(_standardized(pilot, features), given).unstandardized(origin, features)
+
+
+def _standardized(pilot: Pilot, features: Features) -> Sample:
+    values = standardize(pilot.like.centers[0], features.scales, pilot.sample.values)
+    return pilot.sample._replace(values=values)
 
 
 def _paper_start(sample: Sample, pilot: Pilot, c: int, init: str, seed: int) -> Array:
