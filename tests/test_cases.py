@@ -16,13 +16,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn.exceptions import ConvergenceWarning
 
-from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, PSOFuzzyCMeans, load
+from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, load
 
 pytestmark = pytest.mark.filterwarnings("error")
 euclidean = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans])
 
 
-@pytest.fixture(params=[FuzzyCMeans, PSOFuzzyCMeans, KMFCM])
+@pytest.fixture(params=[FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])
 def fit(request):
     def fit(X, c=3, weights=None, **parameters):
         return request.param(c, **{"random_state": 0, **parameters}).fit(X, sample_weight=weights)

@@ -20,7 +20,7 @@ from clusters import time_limit as time_limit
 from distributed import Client, wait
 from numpy.testing import assert_array_equal
 
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, metrics
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, metrics
 from dfcm.engine import faults, lazy, open_rows
 from dfcm.engine.faults import ClusterError
 from dfcm.estimators import base
@@ -55,7 +55,7 @@ def after_each_pass(monkeypatch, action):
     monkeypatch.setattr(base, "refine", spy)
 
 
-@pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM])
+@pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])
 def test_a_cluster_gives_the_bits_that_threads_give(client, kind):
     assert_array_equal(centers(X, kind), on_threads(X, kind))
 
@@ -269,7 +269,7 @@ def test_where_each_step_runs_and_a_lost_scheduler(tmp_path, monkeypatch):
             client.run_on_scheduler(watch, "dfcm.start.matching", name)
         centers(m=2)
         assert (tmp_path / "sizes").read_text() == f"{worker.pid} False\n" * 3
-        for kind in FuzzyCMeans, PSOFuzzyCMeans, KMFCM:
+        for kind in FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva:
             kind("auto", random_state=0).fit(X)
         assert searches == [local.ROUGH._replace(seeding=True)] * 4  # the client's rough centres
         for name in matrices:  # in the scheduler's process, and off its event loop

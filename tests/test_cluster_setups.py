@@ -16,13 +16,13 @@ from distributed import wait
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, divide_and_conquer, io, metrics
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, divide_and_conquer, io, metrics
 from dfcm.engine import lazy, open_rows
 from dfcm.engine.executor import current_executor
 from dfcm.plot.sampled import Sampled
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sending large graph")
-KINDS = FuzzyCMeans, PSOFuzzyCMeans, KMFCM
+KINDS = FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva
 
 
 def everything(data):

@@ -14,14 +14,14 @@ from examples import B, blobs, counting
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dfcm
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans
 from dfcm.engine import lazy
 from dfcm.engine.placement import plan_batches
 
 X = blobs([30_000] * 5, 4, gap=4)[0]
 
 
-@pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM])
+@pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])
 @pytest.mark.parametrize("data", [X, da.from_array(X, (20_000, 4))])
 def test_threads_do_not_change_a_bit(kind, data):
     found = set()

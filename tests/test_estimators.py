@@ -15,10 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import ClassifierTags, get_tags
 from sklearn.utils import estimator_checks as checks
 
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans
 
 pytestmark = pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
-ESTIMATORS = [FuzzyCMeans(), PSOFuzzyCMeans(), KMFCM()]
+ESTIMATORS = [FuzzyCMeans(), PSOFuzzyCMeans(), KMFCM(), GathGeva()]
 
 
 @checks.parametrize_with_checks(ESTIMATORS)

@@ -8,11 +8,11 @@ from examples import B, blobs, same_clusters
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans
 from dfcm.kernels import blocks
 
 pytestmark = pytest.mark.filterwarnings("error")
-kinds = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM])
+kinds = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])
 LOWEST = np.finfo(np.float32).min
 
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from examples import blobs, same_clusters
 from numpy.testing import assert_allclose
 
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans
 
 pytestmark = pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
 FORMS = {
@@ -82,7 +82,7 @@ def test_a_typo_does_not_blur_the_rows_that_lack_its_column():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM])
+@pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])
 @pytest.mark.parametrize("seed", range(2))
 def test_gaps_that_follow_a_cluster_leave_m_alone(kind, seed):
     classes = np.arange(400) % 4

@@ -17,14 +17,14 @@ from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, divide_and_conquer, metrics
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, divide_and_conquer, metrics
 from dfcm.engine import lazy
 from dfcm.plot.sampled import Sampled
 
 FRAME = pd.DataFrame(B, pd.Index(np.arange(300) * 7, name="key"), ["a", "b"])
 
 
-@pytest.fixture(params=[FuzzyCMeans, PSOFuzzyCMeans, KMFCM])
+@pytest.fixture(params=[FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])
 def model(request):
     return request.param(3, random_state=0)
 

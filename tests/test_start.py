@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, divide_and_conquer
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, divide_and_conquer
 from dfcm.engine import open_rows
 from dfcm.engine.sample import Partition
 from dfcm.fit import merge_path
@@ -25,7 +25,7 @@ from dfcm.start.subsets import dimensions, draw_subsets
 
 pytestmark = pytest.mark.filterwarnings("error")
 quick = settings(max_examples=50, deadline=None, derandomize=True, database=None)
-every_estimator = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM])
+every_estimator = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])
 
 
 def test_the_papers_worked_example():

@@ -17,11 +17,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import dfcm
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans
 from dfcm.estimators import base
 
 STORED = Path(__file__).parent / "stored"
-KINDS = [FuzzyCMeans, PSOFuzzyCMeans, KMFCM]
+KINDS = [FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva]
 FRAME = pd.DataFrame(B, columns=["größe", "x"])
 EXACT = {"tol": 1e-9, "random_state": 0}
 STORED_FITS = {

@@ -12,7 +12,12 @@ from dfcm import __version__
 from dfcm.deploy import CLUSTERS
 from dfcm.preprocessing import SCALES
 
-METHODS = {"fcm": "FuzzyCMeans", "pso": "PSOFuzzyCMeans", "km-fcm": "KMFCM"}
+METHODS = {
+    "fcm": "FuzzyCMeans",
+    "pso": "PSOFuzzyCMeans",
+    "km-fcm": "KMFCM",
+    "gath-geva": "GathGeva",
+}
 _DATA = "a table (or a folder, quoted glob or URL of tables), an array or an image"
 
 
@@ -64,6 +69,11 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "refine": {"action": BooleanOptionalAction, "help": "pso: refine the swarm's best with FCM"},
     "distance": {"help": "km-fcm: gustafson-kessel or log-determinant"},
     "criterion": {"help": "km-fcm: information or gd, to choose the count"},
+    "covariance_type": {
+        "metavar": "TYPE",
+        "help": "gath-geva: auto, spherical, diag, full, tied, scaled, tied-spherical, tied-diag "
+        "or scaled-diag",
+    },
 }
 
 
@@ -122,7 +132,12 @@ def _add_model(parser: ArgumentParser) -> None:
         metavar="N",
         help="a number, a range to choose from such as 2-10, or auto (default)",
     )
-    add("--method", choices=METHODS, default="fcm", help="pso: swarm search; km-fcm: ellipsoids")
+    add(
+        "--method",
+        choices=METHODS,
+        default="fcm",
+        help="gath-geva: clusters of any size and spread; km-fcm: ellipsoids; pso: swarm search",
+    )
     add("--seed", type=int, default=0, metavar="N", help="of the random start (default: 0)")
     for name, settings in MODEL_FLAGS.items():
         add(flag(name), *["--m"] * (name == "m"), default=SUPPRESS, **settings)

@@ -1,4 +1,4 @@
-"""What the three estimators share: everything but their start."""
+"""What the estimators share: everything but their start."""
 
 import os
 import warnings

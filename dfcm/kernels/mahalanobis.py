@@ -99,7 +99,7 @@ def measure_cluster(
 
 @leaf
 def add_cluster(tile: Tile, count: int, i: int, line: int, precision: Array, gaps: bool) -> None:
-    """Add the products of `[x - v, 1]` to cluster i's sums, by the weights in a `line` of the table.
+    """Add the products of `[x - v, 1]` to cluster i's sums, weighted by a `line` of the table.
 
     Only the lower triangle is added, or the diagonal and the last row.
     """

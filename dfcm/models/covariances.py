@@ -19,7 +19,7 @@ def is_diagonal(matrices: Array) -> bool:
 
 def diagonals(matrices: Array) -> Array:
     """A view of each matrix's diagonal, which can be written to."""
-    return matrices[..., 0, :] if is_diagonal(matrices) else np.einsum("...ff->...f", matrices)  # type: ignore[no-any-return]
+    return matrices[..., 0, :] if is_diagonal(matrices) else np.einsum("...ff->...f", matrices)
 
 
 def square(matrices: Array) -> Array:
@@ -56,7 +56,7 @@ class Features(NamedTuple):
     def standardized(self, covariances: Array) -> Array:
         """In units of the features' spread, and positive definite.
 
-        A feature that is set aside has variance 1 and no links, so it adds nothing to a determinant.
+        A feature that is set aside has variance 1 and no links, so a determinant ignores it.
         """
         scaled = covariances * outer(self.scales, covariances)
         variances = diagonals(scaled)
@@ -64,7 +64,7 @@ class Features(NamedTuple):
         return scaled
 
     def widened(self, covariances: Array) -> Array:
-        """Without the floors, a cluster on one value of a flag or a count would beat any real one."""
+        """Without the floors, a cluster on one value of a flag would beat any real one."""
         diagonals(covariances := covariances.copy())[...] += self.floors
         return covariances
 

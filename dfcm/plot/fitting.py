@@ -43,6 +43,7 @@ _TITLES = {
     "gd": "GD",
     "information": "Information criterion",
     "hard_information": "Information criterion of hard clusters",
+    "separate": "Clusters are separate (1) or not (0)",
     "standing_apart": "Clusters standing apart",
 }
 

@@ -14,6 +14,7 @@ from dfcm.engine.block import is_sparse
 from dfcm.estimators.evidence import evidence
 from dfcm.preprocessing import Preprocessing
 from dfcm.selection.evidence import Evidence
+from dfcm.selection.unevenness import unevenness
 
 if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer
@@ -124,6 +125,13 @@ class Sampled:
     @cached_property
     def evidence(self) -> Evidence:
         return evidence(self.model, self.sample.values)
+
+    @cached_property
+    def unevenness(self) -> dict[str, float]:
+        """The ways in which round clusters of dense rows plainly differ, with their ratios."""
+        if self.fitted.name != "euclidean" or is_sparse(self.points):
+            return {}
+        return unevenness(self.points, self.labels).plain
 
     @property
     def clear_share(self) -> float:

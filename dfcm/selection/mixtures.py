@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.fit import local, merge_path
 from dfcm.models import Model
@@ -54,7 +53,6 @@ def choose(
         "n_clusters": list(found),
         "information": [one.score for one in found.values()],
         "separate": [one.separate for one in found.values()],
-        "covariance_type": [one.model.structure for one in found.values()],
     }
     return _with_best_tails(sample, best).replaced(row_weight=uniform.row_weight), table
 
@@ -121,7 +119,7 @@ def _whitened_cells(sample: Sample, like: Mixture, cells: Model, moments: Moment
 
 
 def _nearest_moments(sample: Sample, tied: Mixture) -> Moments:
-    """The moments of the rows nearest to each centre, under the one shape that all clusters have."""
+    """The moments of the rows nearest to each centre, under the one shape that they all have."""
     if np.isnan(sample.values).any():  # a gap is taken to vary as the shape does, so size it first
         nearest = tied.squared_distances(sample.values).min(axis=1)
         seen = ~np.isnan(sample.values) @ (tied.scales > 0).astype(float)
