@@ -66,7 +66,7 @@ class EllipsoidClusterer(FuzzyClusterer):
         if is_sparse(pilot.sample.values):
             name = type(self).__name__
             raise TypeError(f"{name} needs dense data, as covariances are dense; got sparse rows.")
-        features = ellipsoids.features_of(pilot)
+        features = ellipsoids.features_of(rows, pilot)
         spread = math.sqrt(max(1, features.n_used))
         if not isinstance(self.init, str):
             centers = checks.initial_centers(self.init, self.n_clusters, rows.n_features)

@@ -61,7 +61,7 @@ def by_class(method: Callable[..., Any], *, allocates: bool = False) -> Callable
     """A function that calls its first argument's own method of this name and signature.
 
     Compiled code cannot call a named tuple's methods, and teaching numba to would hide the fields
-    of the same names in everyone else's named tuples. A class that has no such method gets `method`.
+    of the same names in everyone else's named tuples. A class without the method gets `method`.
     """
     name = method.__name__
 

@@ -11,6 +11,7 @@ import numpy as np
 from dfcm.arrays import Array
 
 _FLOOR = 1e-9  # of a standardised variance; a feature may be constant within every cluster
+_ROUNDING = 1e-12  # of a sum of squares
 
 
 def is_diagonal(matrices: Array) -> bool:
@@ -38,7 +39,7 @@ class Features(NamedTuple):
     """What all clusters know of each feature."""
 
     scales: Array  # multiply to standardise; 0 sets a feature aside
-    floors: Array  # added to each cluster's variance, for features on a grid
+    floors: Array  # the least variance in a cluster, for features on a grid
 
     @property
     def n_used(self) -> int:
@@ -64,8 +65,13 @@ class Features(NamedTuple):
         return scaled
 
     def widened(self, covariances: Array) -> Array:
-        """Without the floors, a cluster on one value of a flag would beat any real one."""
-        diagonals(covariances := covariances.copy())[...] += self.floors
+        """Without the floors, a cluster on one value of a flag would beat any real one.
+
+        Half of each is added, which is the variance of rounding. It keeps a cluster from lying on
+        a diagonal of the grid, where two flags are equal.
+        """
+        variances = diagonals(covariances := covariances.copy())
+        np.maximum(variances + self.floors / 2, self.floors, out=variances)
         return covariances
 
     def shrunk(self, scatters: Array, rows: Array, target: Array) -> Array:
@@ -130,7 +136,10 @@ class Moments(NamedTuple):
         mass = sums[:, -1, -1]
         scaled = sums / np.where(mass > 0, mass, 1)[:, None, None]
         shift, products = scaled[:, -1, :-1], scaled[:, :-1, :-1]
-        return cls(mass, centers + shift, products - outer(shift, products))
+        scatters = products - outer(shift, products)
+        # Equal rows have no variance, but away from their centre rounding leaves one, of any sign.
+        varies = diagonals(scatters) > _ROUNDING * diagonals(products)
+        return cls(mass, centers + shift, scatters * outer(varies, products))
 
     @property
     def pooled(self) -> Array:

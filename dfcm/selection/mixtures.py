@@ -11,7 +11,7 @@ from dfcm.fit import local, merge_path
 from dfcm.models import Model
 from dfcm.models.covariances import Features, Moments, Shapes
 from dfcm.models.mixture import GAUSSIAN, Mixture
-from dfcm.selection import overlap
+from dfcm.selection import outliers, overlap
 from dfcm.selection.information import best_structure, information, structures
 
 _STEPS, _TOLERANCE = 25, 3e-4  # EM stops when a step gains less than this much for each row
@@ -54,7 +54,7 @@ def choose(
         "information": [one.score for one in found.values()],
         "separate": [one.separate for one in found.values()],
     }
-    return _with_best_tails(sample, best).replaced(row_weight=uniform.row_weight), table
+    return _with_best_tails(sample, best).replaced(row_weight=outliers.row_weight(uniform)), table
 
 
 def from_centers(
@@ -63,7 +63,8 @@ def from_centers(
     """The best mixture that starts from the rows nearest to each of the given centres."""
     names, like = _options(structure, features, sample, given)
     _, model = best_structure(sample, like, names, _nearest_moments(sample, like))
-    return _with_best_tails(sample, _fitted(sample, model))
+    model = _with_best_tails(sample, _fitted(sample, model))
+    return model.replaced(row_weight=outliers.row_weight(sample))
 
 
 def _options(
@@ -103,7 +104,8 @@ def _starts(
         found = [_nearest_moments(sample, like.with_centers(k_means.centers))]
         found += [walk[c] for walk in stops]
         # Partitions with the same sizes are all but sure to be the same.
-        return list({np.sort(one.mass).astype(np.float32).tobytes(): one for one in found}.values())
+        shares = (np.sort(one.mass / one.mass.sum()).round(9).tobytes() for one in found)
+        return list(dict(zip(shares, found, strict=True)).values())
 
     return starts
 

@@ -70,7 +70,8 @@ def divide_and_conquer(
     # Step 2: conquer each subset, first hard and then at m.
     like, count = _noise_and_count(subsets, pilot, plan, seeds)
     c, each = count.chosen if count else most, range(subsets.count)
-    hard = subsets.run(*(partial(solve.solve_hard, like, c, k, seeds()) for k in each))
+    solver = solve.solve_cells if final_count else solve.solve_hard
+    hard = subsets.run(*(partial(solver, like, c, k, seeds()) for k in each))
     like = pilot.calibrated(best_of(hard).model, subsets.outliers)  # m must suit the final D
     hard = [own._replace(model=like.with_centers(own.model.centers)) for own in hard]
     m, solved = _soften(subsets, pilot, plan, hard, seeds)

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dfcm.arrays import Array
-from dfcm.engine import Rows
+from dfcm.engine import Block, Rows
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.models import Model
@@ -24,16 +24,34 @@ from dfcm.start.standardize import feature_scales, standardize
 
 MOST_STARTING_CLUSTERS = 64  # the walk's time grows as the square of this
 _WALK_ROWS, _WALK_ROWS_PER_CLUSTER = 4096, 60  # enough for the covariances of the last clusters
+_ROUNDING = 1e-14  # of a value; a smaller step is no real one
 
 Table = dict[str, list[Any]]  # by column
 # It gets a uniform sample and a larger one of the subsets, both standardised, and the cells.
 Chooser = Callable[[Sample, Sample, Model], tuple[E, Table]]
 
 
-def features_of(pilot: Pilot) -> Features:
+def features_of(rows: Rows, pilot: Pilot) -> Features:
+    """From the pilot sample, and from a pass over all rows for a feature that is constant in it."""
+    sample, origin = pilot.sample, pilot.like.centers[0]
+    scales, steps = feature_scales(sample, origin), local.resolutions(sample)
+    constant = np.flatnonzero(~(np.abs(sample.values - origin) > 0).any(axis=0))
+    if len(constant) and sample.size < rows.n_rows:  # a rare cluster may differ in these alone
+        total, count = rows.sum(partial(_departures, constant, origin[constant]))
+        rare = total > _ROUNDING * count * np.abs(origin[constant])
+        steps[constant[rare]] = total[rare] / count[rare]
+        scales[constant[rare]] = math.sqrt(2 * math.pi) / steps[constant[rare]]
     # At this variance a cluster on one value of a grid is exactly as likely as that value.
-    floors = local.resolutions(pilot.sample) ** 2 / (2 * math.pi)
-    return Features(feature_scales(pilot.sample, pilot.like.centers[0]), floors)
+    return Features(scales, steps**2 / (2 * math.pi))
+
+
+def _departures(columns: Array, usual: Array, piece: Block) -> Array:
+    """How far from their usual values these columns are in all, and in how many rows."""
+    sizes = np.abs(piece.values[:, columns] - usual)
+    departs = (sizes > 0) & np.isfinite(sizes)
+    if piece.weights is not None:
+        departs &= piece.weights[:, None] > 0
+    return np.array([sizes.sum(axis=0, where=departs), departs.sum(axis=0)])
 
 
 def starting_count(n_rows: int, counts: Sequence[int] | None) -> int:

@@ -40,15 +40,23 @@ def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[M
         subset, seed = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c)), seed + (1 << 32)
         hidden = like.centers.size >= _MANY_FEATURES and best.score.n_apart > 0  # no continuum
         stages = local.SWAPS if hidden else local.ROUGH
-        # The rows were drawn by importance, so unweighted they give the rarest cluster a cell.
-        drawn = subset._replace(weights=np.ones(subset.size))
-        cells = local.seeded(drawn, like, 2 * c + _SPARE_CELLS, stages, seed)
+        cells = _cells(subset, like, 2 * c + _SPARE_CELLS, stages, seed)
         cells = cells.with_centers(np.concatenate([best.model.centers, cells.centers]))
         merged = local.search(subset, local.merged(subset, cells, c), local.ROUGH)
         last, best = best, best_of([best, scored(common, merged)])
         if best.score.n_apart <= last.score.n_apart:
             break
     return best
+
+
+def solve_cells(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[Model]:
+    """c cells of subset k, for an estimator that merges them itself."""
+    return scored(_common(pool, c), _cells(pool.subset(k), like, c, local.SWAPS, seed))
+
+
+def _cells(subset: Sample, like: Model, c: int, stages: Search, seed: int) -> Model:
+    """The rows were drawn by importance, so unweighted they give the rarest cluster a cell."""
+    return local.seeded(subset._replace(weights=np.ones(subset.size)), like, c, stages, seed)
 
 
 def solve_fuzzy(

@@ -9,6 +9,9 @@ _DEPENDENT = 1e-8  # of a feature's variance is left unexplained by the features
 # One mistyped value must not pass for the spread of its whole column, so values are clipped at
 # so many times the size that this share of them stay within.
 _CLIP, _BULK = 3, 0.98
+# Nor must a code that many rows hold, so the clip is within so many times the median size. Beyond
+# the second figure times the clip, squares would overflow.
+_MEDIANS, _WIDEST = 50, 1e60
 
 
 def standardize(origin: Array, scales: Array, values: Array) -> Array:
@@ -20,8 +23,10 @@ def feature_scales(sample: Sample, origin: Array) -> Array:
     values = sample.values - origin
     seen = ~np.isnan(values)
     values = np.where(seen, values, 0)
-    bulk = np.sort(np.abs(values), axis=0)[int(_BULK * (sample.size - 1))]
-    bound = np.where(bulk > 0, _CLIP * bulk, np.inf)
+    sizes, last = np.sort(np.abs(values), axis=0), sample.size - 1
+    bulk, columns = sizes[int(_BULK * last)], np.arange(len(origin))
+    medians = sizes[np.minimum(((sizes == 0).sum(axis=0) + last) // 2, last), columns]
+    bound = np.where(bulk > 0, np.clip(_MEDIANS * medians, bulk / _WIDEST, _CLIP * bulk), np.inf)
     spreads = _spreads(np.clip(values, -bound, bound), seen * sample.weights[:, None])
     # In units of its own spread a rare flag would look like a typo, so a step is 2.5 at most.
     steps = np.abs(values).min(axis=0, where=values != 0, initial=np.inf)
