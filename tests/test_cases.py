@@ -429,19 +429,19 @@ HEAVY_TAILS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", HEAVY_TAILS)
 def test_ordinary_rows_are_no_typos_and_hide_none(fit, name):
+    warnings.simplefilter("ignore", ClusteringWarning)
     for seed, n in enumerate([300, 300, 1500]):
         X = HEAVY_TAILS[name](np.random.default_rng(seed), n)
-        assert not len(fit(X, random_state=seed, m=2, max_iter=1).stray_rows_)
+        assert not len(fit(X, random_state=seed, m=2, max_iter=1, tol=0).stray_rows_)
     X[7, 0] = 1e6 * X[:, 0].max()
-    assert fit(X, m=2, max_iter=1).stray_rows_.tolist() == [7]
+    assert fit(X, m=2, max_iter=1, tol=0).stray_rows_.tolist() == [7]
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("share", [0.01, 0.05])
 def test_a_typo_among_rare_counts(fit, share):
+    warnings.simplefilter("ignore", ClusteringWarning)
     X = np.random.default_rng(0).poisson(share, (1000, 5))
     X[7, 0] = 10**6
     assert fit(X).stray_rows_.tolist() == [7]
@@ -453,9 +453,9 @@ def test_a_small_far_cluster_hides_no_typo(fit):
         assert fit(X, 4).cluster_sizes_[-1] == 40
 
 
-@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
 @pytest.mark.parametrize(("n", "weight"), [(20, 60), (100, 3), (100, 60)])
 def test_a_far_row_of_a_whole_weight_is_so_many_rows(fit, n, weight):
+    warnings.simplefilter("ignore", ClusteringWarning)
     X = np.r_[blobs([n] * 2, 2)[0], [[200, 200]]]
     weights = np.r_[np.random.default_rng(0).integers(2, 40, 2 * n), weight]
     weighted, repeated = fit(X, weights=weights), fit(X.repeat(weights, axis=0))
@@ -464,17 +464,17 @@ def test_a_far_row_of_a_whole_weight_is_so_many_rows(fit, n, weight):
     assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=0.05)
 
 
-@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 @pytest.mark.parametrize("n", [5, 248, 30_000])
 def test_one_row_beside_many_equal_ones_is_a_cluster(fit, n, dtype):
+    warnings.simplefilter("ignore", ClusteringWarning)
     X = np.random.default_rng(n).normal(size=(2, 8)).astype(dtype).repeat([n, 1], axis=0)
     assert sorted(fit(X, 2).cluster_sizes_) == [1, n]
 
 
-@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
 @pytest.mark.parametrize(("p", "distance", "seed"), [(2, 200, 1), (5, 40, 0), (3, 1000, 2)])
 def test_forty_far_rows_in_a_million_are_a_cluster(fit, p, distance, seed):
+    warnings.simplefilter("ignore", ClusteringWarning)
     X = blobs([400_000] * 3, p, seed)[0]
     far = np.random.default_rng(seed).normal(size=(41, p))
     X = np.r_[X, far[1:] + distance * far[0] / np.linalg.norm(far[0])]

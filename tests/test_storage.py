@@ -290,7 +290,9 @@ def test_a_version_1_model_keeps_its_partial_distances_and_a_new_one_its_varianc
     rows = FRAME.mask(np.arange(600).reshape(300, 2) % 3 == 0)
     dfcm.load(STORED / f"{kind.__name__}-1.json").save(tmp_path / "old.json")
     old = dfcm.load(tmp_path / "old.json")
-    squares = naive.squared_distances(rows.to_numpy(), old.cluster_centers_)
+    squares = naive.squared_distances(
+        old.preprocessing_.apply(rows.to_numpy()), old.cluster_centers_
+    )
     assert_allclose(old.predict_proba(rows), naive.memberships(squares, old.m_), atol=1e-12)
     (new := kind(3, random_state=0).fit(FRAME)).save(tmp_path / "new.json")
     assert_array_equal(dfcm.load(tmp_path / "new.json").transform(rows), new.transform(rows))

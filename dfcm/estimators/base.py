@@ -184,7 +184,8 @@ class FuzzyClusterer(
         if model is None or not name.endswith("_") or name not in _attributes(model):
             super().__setattr__(name, value)
         elif name == "cluster_centers_":
-            model = model.moved(checks.initial_centers(value, *model.centers.shape, name))
+            c, p = model.centers.shape
+            model = model.moved(checks.initial_centers(value, c, p, name))
             self.__dict__.update(_attributes(model), _model=model)
         else:
             raise AttributeError(

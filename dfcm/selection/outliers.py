@@ -17,7 +17,7 @@ _ROWS_PER_CLUSTER = 4  # with fewer, nothing tells what an ordinary distance is
 _MOST_OUTLIERS = 64  # each is compared with all far rows, and so many are noise in any case
 _TAIL_ROWS, _TAIL_SHARE = 50, 2  # a tail is fitted to so many rows, and to half of all at most
 _UNEXPECTED = 0.002  # rows, that the tail puts as far out as an outlier
-_NEGLIGIBLE = 1 / 256  # of the far square; the step from a centre to the next count is no tail
+_NEGLIGIBLE = 1e-3  # of the far square; rows that lie on their centres are no part of a tail
 _HEAVY = 0.99  # the quantile of uneven weights that one ordinary row may still have
 
 
@@ -68,9 +68,10 @@ def _end_of_tail(squares: Array, counts: Array, far: float) -> float:
     the last rows of log-normal or Pareto data are expected, however far out they lie.
     """
     order = np.argsort(-squares, kind="stable")
-    logs, counts = np.log(squares[order] + _NEGLIGIBLE * far), counts[order]
-    for k in reversed(range(min(np.count_nonzero(squares > far), 2 * _MOST_OUTLIERS))):
-        base = k + 1 + max(1, min(_TAIL_ROWS, (len(logs) - k) // _TAIL_SHARE))
+    logs, counts = np.log(squares[order] + _NEGLIGIBLE * far + 1e-300), counts[order]
+    last = int((squares > _NEGLIGIBLE * far).sum()) - 1
+    for k in reversed(range(min(int((squares > far).sum()), 2 * _MOST_OUTLIERS))):
+        base = k + 1 + max(1, min(_TAIL_ROWS, (len(logs) - k) // _TAIL_SHARE, last - k - 1))
         if base < len(logs):
             tail, n = slice(k + 1, base), counts[k + 1 : base].sum()
             index = (counts[tail] * (logs[tail] - logs[base])).sum() / n

@@ -21,7 +21,7 @@ from dfcm.selection.fuzzifier import USUAL
 from dfcm.start import solve
 from dfcm.start.matching import Matching, match
 from dfcm.start.pilot import Pilot
-from dfcm.start.pool import Subsets
+from dfcm.start.pool import Pool, Subsets
 from dfcm.start.subsets import dimensions, draw_subsets
 
 _ROUGH_COUNT = 32  # rough centres while the count is unknown; more would slow the drawing pass
@@ -71,7 +71,7 @@ def divide_and_conquer(
     like, count = _noise_and_count(subsets, pilot, plan, seeds)
     c, each = count.chosen if count else most, range(subsets.count)
     hard = subsets.run(*(partial(solve.solve_hard, like, c, k, seeds()) for k in each))
-    like = pilot.calibrated(best_of(hard).model, subsets.outliers)  # m must suit the final D
+    (like,) = subsets.run(partial(_calibrated, pilot, best_of(hard).model))  # m must suit it
     hard = [own._replace(model=like.with_centers(own.model.centers)) for own in hard]
     m, solved = _soften(subsets, pilot, plan, hard, seeds)
     if plan.subset_size is None:  # the paper's subsets, which cover every row
@@ -86,6 +86,10 @@ def divide_and_conquer(
     model = solutions[0].model.with_centers(matching.centers)
     findings = [Finding("no_evidence", {})] * (m is None) + (count.findings if count else [])
     return Start(model, matching, subsets, count.table if count else None, findings)
+
+
+def _calibrated(pilot: Pilot, model: Model, pool: Pool) -> Model:
+    return pilot.calibrated(model, pool.outliers)
 
 
 def _noise_and_count(

@@ -43,6 +43,7 @@ def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[M
         drawn = subset._replace(weights=np.ones(subset.size))
         cells = local.seeded(drawn, like, 2 * c + _SPARE_CELLS, stages, seed)
         cells = cells.with_centers(np.concatenate([best.model.centers, cells.centers]))
+        cells = local.search(subset, cells, local.ROUGH)
         merged = local.search(subset, local.merged(subset, cells, c), local.ROUGH)
         last, best = best, best_of([best, scored(common, merged)])
         if best.score.n_apart <= last.score.n_apart:

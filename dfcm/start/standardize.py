@@ -32,7 +32,7 @@ def feature_scales(sample: Sample, origin: Array) -> Array:
     # With fewer rows, any feature follows from the others.
     if complete.sum() > 2 * varies.sum() > 0:
         scales[_dependent(values[complete] * scales)] = 0
-    return scales
+    return scales  # type: ignore[no-any-return]
 
 
 def _spreads(values: Array, weights: Array) -> Array:
