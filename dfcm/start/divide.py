@@ -21,7 +21,7 @@ from dfcm.selection.fuzzifier import USUAL
 from dfcm.start import solve
 from dfcm.start.matching import Matching, match
 from dfcm.start.pilot import Pilot
-from dfcm.start.pool import Subsets
+from dfcm.start.pool import Pool, Subsets
 from dfcm.start.subsets import dimensions, draw_subsets
 
 _ROUGH_COUNT = 32  # rough centres while the count is unknown; more would slow the drawing pass
@@ -72,7 +72,7 @@ def divide_and_conquer(
     c, each = count.chosen if count else most, range(subsets.count)
     solver = solve.solve_cells if final_count else solve.solve_hard
     hard = subsets.run(*(partial(solver, like, c, k, seeds()) for k in each))
-    like = pilot.calibrated(best_of(hard).model, subsets.outliers)  # m must suit the final D
+    (like,) = subsets.run(partial(_calibrated, pilot, best_of(hard).model))  # m must suit it
     hard = [own._replace(model=like.with_centers(own.model.centers)) for own in hard]
     m, solved = _soften(subsets, pilot, plan, hard, seeds)
     if plan.subset_size is None:  # the paper's subsets, which cover every row
@@ -93,6 +93,10 @@ def subsets_for(rows: Rows, pilot: Pilot, model: Model, seed: int) -> Subsets:
     """Subsets on which to judge a model that is already there."""
     c, pilot = len(model.centers), pilot._replace(like=pilot.like.replaced(noise=model.noise))
     return draw_subsets(rows, pilot, c, c, *dimensions(pilot, 1, c, "auto", "auto"), seed)
+
+
+def _calibrated(pilot: Pilot, model: Model, pool: Pool) -> Model:
+    return pilot.calibrated(model, pool.outliers)
 
 
 def _noise_and_count(
