@@ -69,10 +69,11 @@ def _outliers(terms: Terms, rows: list[int]) -> str:
     )
 
 
-def _tiny_clusters(terms: Terms, clusters: list[int]) -> str:
+def _tiny_clusters(terms: Terms, clusters: list[int], noise: bool = False) -> str:
+    advice = "" if noise else f" or use {terms.setting('noise', 'auto')}"
     return (
         f"Only a handful of rows make up cluster {_listing(clusters)}. If they are errors or "
-        f"codes for a missing value, mend them or use {terms.setting('noise', 'auto')}."
+        f"codes for a missing value, mend them{advice}."
     )
 
 

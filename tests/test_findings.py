@@ -61,6 +61,14 @@ def test_the_command_words_them_with_flags_and_lines(tmp_path):
     assert 'use noise="auto".' in outliers.sentence()
 
 
+def test_no_advice_names_a_noise_cluster_that_is_there():
+    X = np.r_[B, [[99, 99]] * 5]
+    assert 'noise="auto"' in FuzzyCMeans(4, random_state=0).fit(X).warnings_[0]
+    (warning,) = FuzzyCMeans(4, noise=500, random_state=0).fit(X).warnings_
+    assert "handful" in warning
+    assert "noise" not in warning
+
+
 def test_the_report_names_columns():
     frame = pd.DataFrame(B, columns=["a", "b"]).assign(lost=np.nan)
     model = FuzzyCMeans(3, random_state=0).fit(frame)

@@ -169,7 +169,8 @@ class FuzzyClusterer(
         found = [Finding("outliers", {"rows": state.outliers.tolist()})] * (len(state.outliers) > 0)
         found += [*state.findings, *self._diagnose(rows, state, model, seed)]
         if named_init and not found and (tiny := tiny_clusters(sizes, rows.n_rows)):
-            found.append(Finding("tiny_clusters", {"clusters": tiny}))
+            noise = {"noise": True} if model.noise else {}
+            found.append(Finding("tiny_clusters", {"clusters": tiny, **noise}))
         if not run.converged and self.tol > 0 and self.n_iter_:
             limits = {"max_iter": int(self.max_iter), "tol": float(self.tol)}
             found.append(Finding("not_converged", limits))
