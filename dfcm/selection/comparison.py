@@ -22,6 +22,7 @@ _MOSTLY = 0.75  # a few clusters of a continuum stand apart by chance, and a few
 # Each halving of a Gaussian gains 0.64 of its variance, and a cluster 6 deviations off has a margin
 # of 36. A gain above this share of the margin comes from more than cutting up a round cloud.
 _HALVING = 1 / 50
+_ROUNDING = 1e-20  # of the allowance, which has the scale of the squared distances between clusters
 
 
 class Score(NamedTuple):
@@ -32,6 +33,11 @@ class Score(NamedTuple):
     n_apart: int  # clusters that stand apart from the rest, and so are no slice of a larger one
     separated: bool  # whether most do
     allowance: float = math.inf  # the objective that it may cost to keep such clusters whole
+
+    @property
+    def exact(self) -> bool:
+        """Whether every row lies on a centre."""
+        return self.objective <= _ROUNDING * self.allowance
 
 
 class Solution(NamedTuple, Generic[M]):

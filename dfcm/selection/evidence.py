@@ -13,7 +13,6 @@ from dfcm.selection.shuffle import shuffle_test
 from dfcm.selection.valleys import Valleys, valley_test
 
 _LEVEL = 0.05  # of the valley test; its p-value is an upper bound, so false alarms are far rarer
-_ROUNDING = 1e-20  # an objective this small beside the clusters' margins is an exact fit
 _SPARE_COLUMNS = 32  # beyond one for each cluster; ties in the less telling columns do no harm
 # A column has ties if, among so many rows, this share of the values repeat another.
 _PROBED_ROWS, _REPEATED = 256, 0.1
@@ -63,7 +62,8 @@ def weigh(sample: Sample, uniform: Sample, hard: Solution[M], seed: int) -> Evid
     groups = score.separated or _has_valleys(valleys)
     verdict: Literal["groups", "continuum", "none"]
     verdict = "groups" if groups else "continuum" if shuffle.passed else "none"
-    return Evidence(verdict, c, score.n_apart, *valleys, *shuffle)
+    figures = valleys.density, valleys.p_value, shuffle.real, shuffle.chance, shuffle.passed
+    return Evidence(verdict, c, score.n_apart, *figures)
 
 
 def is_lacking(sample: Sample, uniform: Sample | None, hard: Solution[M], seed: int) -> bool:
@@ -72,7 +72,7 @@ def is_lacking(sample: Sample, uniform: Sample | None, hard: Solution[M], seed: 
     Without a `uniform` sample only groups count. Nothing is lacking where there is nothing to
     judge: one cluster, a cluster for each distinct row, or one feature, which no shuffle changes.
     """
-    if 1 in hard.model.centers.shape or hard.score.objective <= _ROUNDING * hard.score.allowance:
+    if 1 in hard.model.centers.shape or hard.score.exact:
         return False
     rng, plain = np.random.default_rng(seed), hard.model.plain
 

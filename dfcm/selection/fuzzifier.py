@@ -47,7 +47,7 @@ def choose_m(
     def works(headroom: float, m: float) -> bool:
         return keeps_clusters(sample, hard, soften(hard.model.with_m(1 + (m - 1) * headroom)))
 
-    if not hard.score.objective or works(_USUAL_HEADROOM, USUAL):
+    if hard.score.exact or works(_USUAL_HEADROOM, USUAL):
         return USUAL
     return LADDER[bisect_left(LADDER[:-1], True, key=partial(works, _HEADROOM))]
 

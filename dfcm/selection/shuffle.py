@@ -1,5 +1,6 @@
 """Whether the features vary together, judged against a copy with shuffled columns."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,11 @@ from dfcm.kernels.search import Search
 from dfcm.models import HARD, Model
 
 _LEAD = 0.1  # over chance, of what there was to gain or lose; less is too slight to cluster by
-_SHUFFLES, _DEVIATIONS = 8, 4  # with few rows or heavy tails, one shuffle says little
-_CELLS, _ROWS_PER_CELL = (
-    12,
-    10,
-)  # two or three centres would fit a ring as well as its shuffled copy
+# With few rows or heavy tails one shuffle says little. After so many, the lead must be so many of
+# their standard deviations.
+_DEVIATIONS = {4: 12, 8: 4}
+# Two or three centres would fit a ring as well as its shuffled copy.
+_CELLS, _ROWS_PER_CELL = 12, 10
 _TIED = 0.02  # rows share a mean or a length if it varies this much less than in shuffled rows
 _UNEQUAL = 2  # times the median feature's spread, from which the widest may hide the others
 _PROBED_ROWS = 64  # are enough to judge either
@@ -44,9 +45,8 @@ def shuffle_test(sample: Sample, model: Model, rng: np.random.Generator) -> Shuf
     found = _compared(fitted, held_out, model, None, rng)
     if found.passed or model.units or is_sparse(sample.values):
         return found
-    spreads = _ranges(
-        np.where(np.isnan(few := fitted.values[:_PROBED_ROWS]), model.centers[0], few)
-    )
+    few = fitted.values[:_PROBED_ROWS]
+    spreads = _ranges(np.where(np.isnan(few), model.centers[0], few))
     if not spreads.max() > _UNEQUAL * local.quantile(spreads, 0.5):
         return found
     scales = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
@@ -69,29 +69,38 @@ def _compared(
         whole, left = (one.assign(values, held_out.weights) for one in (mean, k_means))
         return 1 - left / whole if whole > 0 else 0.0
 
-    real, chances, passed = explained(held_out.values), [], True
-    while passed and len(chances) < _SHUFFLES:
-        chances.append(explained(_shuffled_rows(held_out.values, rng)))
-        chance = sum(chances) / len(chances)
-        passed = real - chance > _LEAD * min(abs(real), 1 - real)
-    passed = passed and real - chance > _DEVIATIONS * float(np.std(chances, ddof=1))
+    real, chances = explained(held_out.values), []
+    for shuffled in _shuffled_copies(held_out.values, rng):
+        chances.append(explained(shuffled))
+        lead = real - (chance := sum(chances) / len(chances))
+        if not (passed := lead > _LEAD * min(abs(real), 1 - real)):
+            break
+        if len(chances) in _DEVIATIONS:
+            passed = lead > _DEVIATIONS[len(chances)] * float(np.std(chances, ddof=1))
+            if passed or len(chances) == max(_DEVIATIONS):
+                break
     return ShuffleTest(max(real, 0.0), max(chance, 0.0), passed)
 
 
-def _shuffled_rows(real: Matrix, rng: np.random.Generator) -> Matrix:
+def _shuffled_copies(real: Matrix, rng: np.random.Generator) -> Iterator[Matrix]:
     """Rows that were all given one mean or length, as z-scores and shares are, get it again.
 
     Otherwise that tie between the columns would pass for clusters.
     """
     values, few = _shuffled_columns(real, rng), slice(_PROBED_ROWS)
-    if is_sparse(values) or values.shape[1] < 3:
-        return values
-    if _ranges(_means(real[few])) < _TIED * _ranges(_means(values[few])):
-        values = values + (_means(real) - _means(values))
-    if _ranges(_lengths(real[few])) < _TIED * _ranges(_lengths(values[few])):
-        now = _lengths(values)
-        values = values * (_lengths(real) / np.where(now > 0, now, 1))
-    return values.astype(real.dtype, copy=False)
+    one_mean = one_length = False
+    if not is_sparse(real) and real.shape[1] >= 3:
+        both = [of(rows[few]) for rows in (real, values) for of in (_means, _lengths)]
+        own, by_chance = _ranges(np.hstack(both)).reshape(2, 2)
+        one_mean, one_length = own < _TIED * by_chance
+    while True:
+        if one_mean:
+            values = values + (_means(real) - _means(values))
+        if one_length:
+            now = _lengths(values)
+            values = values * (_lengths(real) / np.where(now > 0, now, 1))
+        yield values.astype(real.dtype, copy=False)
+        values = _shuffled_columns(real, rng)
 
 
 def _means(rows: Array) -> Array:

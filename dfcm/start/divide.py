@@ -17,7 +17,7 @@ from dfcm.fit import local
 from dfcm.models import HARD, Model
 from dfcm.selection.comparison import Solution, best_of
 from dfcm.selection.count import Count, Trial, choose_count, largest_count
-from dfcm.selection.fuzzifier import USUAL
+from dfcm.selection.fuzzifier import LADDER, USUAL
 from dfcm.start import solve
 from dfcm.start.matching import Matching, match
 from dfcm.start.pilot import Pilot
@@ -126,6 +126,15 @@ def _soften(
     if plan.m == HARD:  # cells to be merged later, which need be no clusters
         return HARD, subsets.run(*tasks(HARD))
     # The other workers go ahead with the likely answer.
-    likely = plan.m or USUAL
-    m, *solved = subsets.run(choose, *tasks(likely))
-    return m, solved if m in (likely, None) else subsets.run(*tasks(m))
+    m, *solved = subsets.run(choose, *tasks(plan.m or USUAL))
+    if m is None or plan.m:
+        return m, solved
+    solved = solved if m == USUAL else subsets.run(*tasks(m))
+    # The subsets may reach another optimum than the one that m was tried on, so it is tried too.
+    while m > LADDER[-1] and plan.subset_init == "swap" and not best_of(hard).score.exact:
+        hub = best_of([solution for solution, _ in solved])
+        if hub.score.separated or not subsets.run(partial(solve.merges, hub.model))[0]:
+            break
+        m = next(lower for lower in LADDER if lower < m)
+        solved = subsets.run(*tasks(m))
+    return m, solved

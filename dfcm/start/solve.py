@@ -99,6 +99,12 @@ def choose_m_from(start: Model, uniform: Sample, seed: int, pool: Pool) -> float
     return choose_m(None, hard, uniform, seed, pool)
 
 
+def merges(model: Model, pool: Pool) -> bool:
+    """Whether some of its centres fall on each other, once rows of all subsets pull on them."""
+    sample = _common(pool, len(model.centers))
+    return diagnosis.has_merged(sample, local.search(sample, model, local.ROUGH))
+
+
 def weigh_evidence(model: Model, uniform: Sample, seed: int, pool: Pool) -> evidence.Evidence:
     """The evidence for a fitted model's clusters, or for k-means' if it has none to tell apart."""
     c, uniform = len(model.centers), uniform.without(pool.outliers)
