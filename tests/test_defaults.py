@@ -1,6 +1,7 @@
 """The automatic m, count and noise distance; embeddings and text."""
 
 import tracemalloc
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -10,12 +11,19 @@ from examples import B, blobs, finds_all, same_clusters
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
-from dfcm import ClusteringWarning, FuzzyCMeans
+from dfcm import ClusteringWarning, FuzzyCMeans, PSOFuzzyCMeans
 
 pytestmark = pytest.mark.filterwarnings("error")
+both = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans])
+
+
+@pytest.fixture
+def in_doubt():
+    warnings.simplefilter("ignore", ClusteringWarning)
 
 
 @pytest.mark.parametrize("X", [load_iris().data, load_wine().data, scale(load_wine().data)])
@@ -37,6 +45,103 @@ def test_embeddings(metric):
     model = FuzzyCMeans(20, metric=metric, random_state=0).fit(X.astype("f4"))
     assert adjusted_rand_score(y, model.labels_) > 0.99
     assert model.predict_proba(X).max(axis=1).mean() > 0.5
+
+
+@both
+def test_overlapping_classes_in_many_features_keep_distinct_centres(kind):
+    rng = np.random.default_rng(0)
+    latent = (rng.normal(size=(10, 30))[np.arange(4000) % 10] + rng.normal(size=(4000, 30))) / (
+        np.arange(1, 31) ** 0.7
+    )
+    X = latent @ rng.normal(size=(30, 200)) + rng.normal(size=(4000, 200))
+    model = kind(10, random_state=0).fit(X)
+    assert model.m_ < 2
+    assert pdist(model.cluster_centers_).min() > 0.4 * X.var(axis=0).sum() ** 0.5
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_centres_stay_distinct_where_a_far_row_held_one_in_the_trial(seed, in_doubt):
+    rng = np.random.default_rng(seed)
+    X = np.exp(rng.normal(size=(200, 30)) @ rng.normal(size=(30, 30)) / 30**0.5)
+    for c in 2, 3:
+        codes = {found.code for found in FuzzyCMeans(c, random_state=seed).fit(X).findings_}
+        assert not codes & {"too_fuzzy", "close_start"}
+
+
+@both
+@pytest.mark.parametrize(
+    ("X", "c"), [(load_digits().data, 10), (blobs([50_000, 150, 150, 150], 5, gap=12)[0], 4)]
+)
+def test_a_refit_from_the_centres_lowers_m_again(kind, X, c):
+    first = FuzzyCMeans(c, random_state=0).fit(X)
+    again = kind(c, init=first.cluster_centers_, random_state=1).fit(X)
+    assert max(first.m_, again.m_) < 2
+    assert (first.labels_ == again.labels_).mean() > 0.98
+
+
+def test_m_is_not_lowered_to_hold_a_poor_start():
+    """Two centres share a blob and one has two blobs, but at m = 2 they slide to their places."""
+    centers = np.r_[[[0, 0], [8, 0], [14, 0]], 40 * np.c_[np.arange(9), np.ones(9)]]
+    X = centers.repeat(100, axis=0) + np.random.default_rng(0).normal(size=(1200, 2))
+    poor = np.r_[[[-1, 0], [1, 0], [11, 0]], centers[3:]]
+    model = FuzzyCMeans(12, init=poor, random_state=0).fit(X)
+    assert model.m_ == 2
+    assert finds_all(model, centers)
+
+
+@both
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_coded_rows_are_not_split_off_at_a_worse_objective(kind, seed):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(768, 8))
+    X[:, :4] += 0.8 * rng.normal(size=(768, 1))
+    X[:37, 7] = -6
+    assert kind(2, random_state=seed).fit(scale(X)).cluster_sizes_.min() > 250
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_seed_gets_stuck_on_weak_topics(seed):
+    rng, y = np.random.default_rng(0), np.arange(1000) % 5
+    odds = rng.lognormal(0, 0.7, (5, 6000)) / np.arange(20, 6020)
+    counts = sp.csr_array(rng.poisson(100 * (odds / odds.sum(axis=1, keepdims=True))[y]))
+    X = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
+    model = FuzzyCMeans(5, metric="cosine", random_state=seed).fit(X)
+    assert adjusted_rand_score(y, model.labels_) >= 0.85
+
+
+@both
+def test_the_count_does_not_run_away_on_long_tight_clusters(kind):
+    y = np.repeat(range(4), [500, 400, 250, 100])
+    X = np.random.default_rng(0).normal(size=(len(y), 2)) * np.array([[5, 0.1], [0.1, 4]])[y % 2]
+    X += np.array([[0, 0], [45, 10], [0, 45], [50, 60]])[y]
+    assert same_clusters(kind("auto", random_state=0).fit(X).labels_, y)
+
+
+@pytest.mark.parametrize("p", [1, 2, 10])
+def test_a_continuum_is_not_cut_ever_finer(p, in_doubt):
+    rng = np.random.default_rng(0)
+    line = rng.random((2000, 1)) + rng.normal(0, 0.002, (2000, p))
+    for X in line, rng.normal(size=(2000, p)):
+        assert FuzzyCMeans("auto", random_state=0).fit(X).n_clusters_ <= 10
+
+
+def test_many_overlapping_clusters_are_counted(in_doubt):
+    X = 4.5 * np.indices((5, 5)).reshape(2, -1).T.repeat(150, axis=0)
+    X += np.random.default_rng(0).normal(size=X.shape)
+    assert FuzzyCMeans("auto", random_state=0).fit(X).n_clusters_ == 25
+
+
+@pytest.mark.parametrize(
+    ("X", "counts"), [(load_digits().data, range(8, 13)), (scale(load_wine().data), [3])]
+)
+def test_the_count_of_a_real_table_does_not_fall_to_2(X, counts, in_doubt):
+    assert FuzzyCMeans("auto", random_state=0).fit(X).n_clusters_ in counts
+
+
+@pytest.mark.parametrize("name", ["a3", "birch1", "d31", "s3", "s4", "unbalance"])
+def test_the_count_of_benchmark_sets(data_dir, name, in_doubt):
+    X, y = (np.load(data_dir / "sipu" / f"{name}.npz")[key] for key in "Xy")
+    assert FuzzyCMeans("auto", random_state=0).fit(X).n_clusters_ == len(set(y))
 
 
 @pytest.mark.parametrize(("c", "p"), [(2, 2), (3, 1), (7, 5), (17, 2), (30, 3), (12, 40)])

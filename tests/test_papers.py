@@ -33,6 +33,7 @@ def test_the_ring_grows_from_the_particle_to_the_swarm():
     assert swarm.ring_best(fitness, last).tolist() == [4] * 6
 
 
+@pytest.mark.filterwarnings("ignore:There is no evidence")
 @pytest.mark.parametrize("variant", ["improved", "basic"])
 @pytest.mark.parametrize("seed", range(4))
 def test_the_swarm_is_never_worse_than_fcm(variant, seed):

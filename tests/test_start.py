@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
 
 from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, divide_and_conquer
 from dfcm.engine import open_rows
@@ -71,6 +72,7 @@ def test_only_a_separated_solution_beats_the_objective():
     assert best([shorter, lowest, longer]) == 0
     assert best([longer, lowest]) == 1
     assert best([shorter._replace(separated=False), lowest]) == 1
+    assert best([shorter._replace(allowance=0.5), lowest]) == 1
 
 
 @quick
@@ -244,6 +246,24 @@ def test_a_small_cluster_keeps_its_centre_although_halving_a_large_one_would_pay
     X = X + np.random.default_rng(0).normal(size=X.shape)
     for seed in range(3):
         assert finds_all(kind(len(sizes), random_state=seed).fit(X), centers)
+
+
+@pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans])
+@pytest.mark.parametrize(
+    ("sizes", "centers", "agreement"),
+    [
+        ([20_000, 60, 2000], [[0, 0], [12, 0], [0, 12]], 1),
+        ([50_000, 150, 150, 150], 8.5 * np.eye(5)[:4], 1),
+        ([770, 77, 77, 76], [[0, 0], [5, 0], [0, 5], [5, 5]], 0.93),
+    ],
+)
+def test_small_clusters_keep_their_rows_for_every_seed(kind, sizes, centers, agreement):
+    y = np.repeat(range(len(sizes)), sizes)
+    X = np.array(centers)[y] + np.random.default_rng(0).normal(size=(len(y), len(centers[0])))
+    for seed in range(8):
+        assert (
+            adjusted_rand_score(y, kind(len(sizes), random_state=seed).fit(X).labels_) >= agreement
+        )
 
 
 @every_estimator
