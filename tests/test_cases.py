@@ -10,18 +10,19 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from examples import B, blobs, counting, finds_all, same_clusters, y
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn.exceptions import ConvergenceWarning
 
-from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, PSOFuzzyCMeans
+from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, load
 
 pytestmark = pytest.mark.filterwarnings("error")
 euclidean = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans])
 
 
-@pytest.fixture(params=[FuzzyCMeans, PSOFuzzyCMeans, KMFCM])
+@pytest.fixture(params=[FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])
 def fit(request):
     def fit(X, c=3, weights=None, **parameters):
         return request.param(c, **{"random_state": 0, **parameters}).fit(X, sample_weight=weights)
@@ -171,7 +172,8 @@ def test_many_gaps(fit):
     X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
     model = fit(X, 4, m=2, tol=1e-8)
     assert finds_all(model, centers)
-    expected = naive.fit(X, model.cluster_centers_, 2, steps=30)
+    variances = getattr(model._model, "variances", None)
+    expected = naive.fit(X, model.cluster_centers_, 2, steps=30, variances=variances)
     assert_allclose(
         model.cluster_centers_, expected, atol=0.2 if isinstance(model, KMFCM) else 1e-6
     )
@@ -242,7 +244,7 @@ def test_weights_are_repeated_rows(fit):
 
 def test_non_convergence_says_what_to_change(fit):
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
-        model = fit(B, init=[[1, 1], [5, 2], [1, 4]], max_iter=1)
+        model = fit(B, init=[[1, 1], [5, 2], [1, 4]], max_iter=1, tol=1e-9)
     assert not model.converged_
 
 
@@ -364,3 +366,117 @@ def test_rare_counts_and_a_small_scattered_cluster_are_no_typos(fit):
 def test_rows_without_a_direction_are_not_passed_over_in_silence():
     with pytest.warns(ClusteringWarning, match="only 1 distinct rows"):
         FuzzyCMeans(2, metric="cosine").fit(np.zeros((50, 4)))
+
+
+def test_assigned_centres_are_used_and_saved(fit, tmp_path):
+    model = fit(B)
+    expected, shifted = model.predict_proba(B), model.cluster_centers_ + 5
+    model.cluster_centers_ = shifted.tolist()
+    model.save(tmp_path / "model.json")
+    for each in model, load(tmp_path / "model.json"), copy.deepcopy(model):
+        assert_array_equal(each.cluster_centers_, shifted)
+        assert_allclose(each.predict_proba(B + 5), expected, atol=1e-9)
+
+
+def test_centres_assigned_in_another_order_renumber_the_clusters(fit):
+    model, order = fit(B), [2, 0, 1]
+    expected = model.predict_proba(B)[:, order]
+    model.cluster_centers_ = model.cluster_centers_[order]
+    assert_allclose(model.predict_proba(B), expected, atol=1e-12)
+
+
+def test_assigned_centres_are_directions_under_the_cosine():
+    model = FuzzyCMeans(2, metric="cosine", random_state=0).fit(B[100:])
+    model.cluster_centers_ = [[0, 7], [3, 0]]
+    assert_allclose(model.transform([[0, 2]]), [[0, 1]], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("cluster_centers_", np.zeros((2, 2)), r"cluster_centers_ must have the shape.*\(3, 2\)"),
+        ("cluster_centers_", np.full((3, 2), np.nan), "NaN"),
+        ("m_", 1.5, "m_ follows from the fit"),
+    ],
+)
+def test_an_assignment_that_cannot_be_used_fails(fit, name, value, message):
+    model = fit(B)
+    with pytest.raises((ValueError, AttributeError), match=message):
+        setattr(model, name, value)
+    assert_array_equal(model.predict(B), model.labels_)
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array, lambda X: da.from_array(X, 500)])
+@pytest.mark.parametrize("search", ["subsets", "all"])
+def test_given_centres_seed_the_swarm(form, search):
+    X, _, centers = blobs([200] * 6, 2, gap=20)
+    X[1000:] += 200  # no step of FCM leads a second centre of this cluster away
+    centers[5] += 200
+    given = np.r_[centers[:4], centers[5:] - 0.5, centers[5:] + 0.5]
+    model = PSOFuzzyCMeans(6, m=2, init=given, search=search, random_state=0).fit(form(X))
+    assert len(model.swarm_history_) > 10
+    assert finds_all(model, centers)
+    assert_allclose(model.cluster_centers_[:4], centers[:4], atol=0.3)
+    alone = model.set_params(n_particles=1, swarm_iter=1, refine=False).fit(form(X))
+    assert_allclose(alone.cluster_centers_, naive.step(X, given, 2)[1], atol=1e-6)
+
+
+HEAVY_TAILS = {
+    "log-normal": lambda rng, n: rng.lognormal(size=(n, 3)),
+    "wide log-normal": lambda rng, n: rng.lognormal(0, 2, (n, 2)),
+    "Pareto": lambda rng, n: rng.pareto(2, (n, 3)),
+    "rare flags": lambda rng, n: np.c_[blobs([n // 3] * 3, 4)[0], rng.random((n, 3)) < 0.01],
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", HEAVY_TAILS)
+def test_ordinary_rows_are_no_typos_and_hide_none(fit, name):
+    for seed, n in enumerate([300, 300, 1500]):
+        X = HEAVY_TAILS[name](np.random.default_rng(seed), n)
+        assert not len(fit(X, random_state=seed, m=2, max_iter=1).stray_rows_)
+    X[7, 0] = 1e6 * X[:, 0].max()
+    assert fit(X, m=2, max_iter=1).stray_rows_.tolist() == [7]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("share", [0.01, 0.05])
+def test_a_typo_among_rare_counts(fit, share):
+    X = np.random.default_rng(0).poisson(share, (1000, 5))
+    X[7, 0] = 10**6
+    assert fit(X).stray_rows_.tolist() == [7]
+
+
+def test_a_small_far_cluster_hides_no_typo(fit):
+    X = np.r_[np.tile(B, (10, 1)), B[:40] + 60, [[2000, 0]]]
+    with pytest.warns(ClusteringWarning, match="row 3040 "):
+        assert fit(X, 4).cluster_sizes_[-1] == 40
+
+
+@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
+@pytest.mark.parametrize(("n", "weight"), [(20, 60), (100, 3), (100, 60)])
+def test_a_far_row_of_a_whole_weight_is_so_many_rows(fit, n, weight):
+    X = np.r_[blobs([n] * 2, 2)[0], [[200, 200]]]
+    weights = np.r_[np.random.default_rng(0).integers(2, 40, 2 * n), weight]
+    weighted, repeated = fit(X, weights=weights), fit(X.repeat(weights, axis=0))
+    assert weighted.cluster_sizes_[-1] == weight
+    assert_array_equal(weighted.cluster_sizes_, repeated.cluster_sizes_)
+    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("n", [5, 248, 30_000])
+def test_one_row_beside_many_equal_ones_is_a_cluster(fit, n, dtype):
+    X = np.random.default_rng(n).normal(size=(2, 8)).astype(dtype).repeat([n, 1], axis=0)
+    assert sorted(fit(X, 2).cluster_sizes_) == [1, n]
+
+
+@pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
+@pytest.mark.parametrize(("p", "distance", "seed"), [(2, 200, 1), (5, 40, 0), (3, 1000, 2)])
+def test_forty_far_rows_in_a_million_are_a_cluster(fit, p, distance, seed):
+    X = blobs([400_000] * 3, p, seed)[0]
+    far = np.random.default_rng(seed).normal(size=(41, p))
+    X = np.r_[X, far[1:] + distance * far[0] / np.linalg.norm(far[0])]
+    labels = fit(X, 4, random_state=seed, max_iter=60).labels_
+    assert_array_equal(np.flatnonzero(labels == labels[-1]), np.arange(40) + 1_200_000)

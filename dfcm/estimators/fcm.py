@@ -134,6 +134,7 @@ class FuzzyCMeans(FuzzyClusterer):
             usual = plan._replace(m=plan.m or fuzzifier.USUAL)
             plan = plan._replace(noise=divide_and_conquer(rows, pilot, usual, rng).model.noise)
         model, m = pilot.like.replaced(noise=plan.noise).with_centers(centers), plan.m
+        model = pilot.calibrated(model, rows.view.excluded)
         if m is None:
             subsets = subsets_for(rows, pilot, model, local.new_seed(rng))
             (m,) = subsets.run(partial(choose_m_from, model, pilot.sample, local.new_seed(rng)))

@@ -124,6 +124,10 @@ class Model:
             means.append(one.updated(one.sums(members, own[:, None])).centers[0])
         return np.array(means)
 
+    def calibrated(self, rows: Matrix, weights: Array) -> Self:
+        """The model with what it learns once, from a sample, and holds fixed from then on."""
+        return self
+
     def curvature(self, sums: Array) -> Array | None:
         """Half the objective's second derivative along each coordinate of the centres.
 
@@ -140,6 +144,17 @@ class Model:
     def reordered(self, order: Array) -> Self:
         return self.replaced(centers=self.centers[order])
 
+    def moved(self, centers: Array) -> Self:
+        """The same clusters at other centres. Each keeps whatever else the model holds for it.
+
+        Its own centres in another order renumber the clusters, so all of that follows them.
+        """
+        places = {center.tobytes(): i for i, center in enumerate(self.centers)}
+        order = [places.get(center.tobytes(), -1) for center in centers]
+        if sorted(order) == [*range(len(self.centers))]:
+            return self.reordered(np.array(order))
+        return self.replaced(centers=np.array(self.projected(centers), np.float64, order="C"))
+
     def replaced(self, **fields: Any) -> Self:
         """As `dataclasses.replace`, which would take a twentieth of a small fit."""
         other = object.__new__(type(self))
@@ -150,7 +165,7 @@ class Model:
         return self.replaced(m=float(m))
 
     def projected(self, rows: Matrix) -> Matrix:
-        """Complete rows, moved to where centres may lie."""
+        """Rows, moved to where centres may lie."""
         return rows
 
     @property

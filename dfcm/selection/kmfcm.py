@@ -1,7 +1,7 @@
 """KM-FCM's count: the best one on the merge path whose fuzzy clusters can be told apart."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from dfcm.fit import local, merge_path
 from dfcm.fit.refine import Progress, refine
 from dfcm.models import HARD, Mahalanobis, Mixture, Model
 from dfcm.models.covariances import Features, Moments
+from dfcm.models.mixture import STRUCTURES
 from dfcm.selection import fuzzifier, overlap, validity
 from dfcm.selection.comparison import Solution, best_of, scored
 from dfcm.selection.information import best_structure, structures
@@ -33,6 +34,13 @@ class Request(NamedTuple):
     features: Features
 
 
+class Starts(NamedTuple):
+    """The hard solutions of one count."""
+
+    round: Solution[Model]  # the best under the plain distance, which m is chosen for
+    models: dict[float, Mahalanobis]  # by their information score; the round one is first
+
+
 class Candidate(NamedTuple):
     score: float
     resolved: bool
@@ -40,39 +48,35 @@ class Candidate(NamedTuple):
 
 
 def choose(
-    request: Request, sample: Sample, cells: Model
+    request: Request, uniform: Sample, sample: Sample, cells: Model
 ) -> tuple[Mahalanobis, dict[str, list[Any]]]:
     """Walk down from the cells of standardised rows, and take the best count that resolves."""
-    counts, paper = request.counts, request.criterion == "gd"
     start = Mahalanobis.spheres(cells.centers, HARD, request.features, _SHRINKAGES[0])
-    stops = {len(stop.moments.mass): stop for stop in _walk(sample, start, min(counts))}
-    models = {c: _hard(sample, start, stop.moments) for c, stop in stops.items()}
-    hard_scores = {c: information(sample, models[c]) for c in stops}
-    round_clusters = cache(lambda c: _round_clusters(sample, start, models[c]))
-    asked = [c for c in stops if c in counts]
-    # A wrong merge spoils all smaller counts, so those are judged by their second solution too.
+    stops = {len(stop.moments.mass): stop for stop in _walk(sample, start, min(request.counts))}
+    starts = cache(lambda c: _starts(sample, start, _hard(sample, start, stops[c].moments)))
+
+    @cache
+    def candidate(c: int, m: float) -> Candidate:
+        candidates = (_candidate(sample, hard, m, request) for hard in starts(c).models.values())
+        return min(candidates, key=lambda one: one.score)
+
+    hard_scores = {c: _information(sample, start, stop.moments)[0] for c, stop in stops.items()}
+    asked = [c for c in stops if c in request.counts]
+    # A wrong merge spoils all smaller counts, so those are judged by their other starts too.
     for c in asked[asked.index(min(asked, key=hard_scores.__getitem__)) :]:
-        hard_scores[c] = min(hard_scores[c], information(sample, round_clusters(c)[-1].model))
+        hard_scores[c] = min(starts(c).models)
     # Fuzzy fits are dear, so the hard partitions' scores say which counts are worth one.
-    queue = sorted(asked, key=lambda c: (hard_scores[c], c))
-    m = request.m or _choose_m(sample, round_clusters(queue[0])[-1])
-    fitted: dict[int, Candidate] = {}
-    while queue:
-        c = queue.pop(0)
-        k_means, better = round_clusters(c)
-        # An m that was lowered for separate clusters would flatter their rivals.
-        rivals_m = (request.m or fuzzifier.USUAL) if better.score.separated else m
-        starts = (k_means, rivals_m), (better._replace(model=models[c]), rivals_m), (better, m)
-        # Starts with one score have the same labels, so they would give the same fit.
-        distinct = {f"{information(sample, how[0].model):.9g}": how for how in starts}
-        candidates = (_candidate(sample, *how, request) for how in distinct.values())
-        fitted[c] = min(candidates, key=lambda candidate: candidate.score)
+    queue, fitted = sorted(asked, key=lambda c: (hard_scores[c], c)), dict[int, Candidate]()
+    best = queue[0]
+    if queue[1:]:
+        # At a low enough m any count resolves, so only separate clusters may lower it here.
+        hard = starts(best).round
+        m = _choose_m(sample, None, hard, request) if hard.score.separated else None
+        fitted = _compare(queue, partial(candidate, m=m or request.m or fuzzifier.USUAL), request)
         best = min(fitted, key=lambda c: (fitted[c].score, c))
-        if not paper and sum(candidate.resolved for candidate in fitted.values()) >= _FINALISTS:
-            queue = [c for c in stops if abs(c - best) == 1 and c in counts and c not in fitted]
-        elif not paper and len(fitted) >= _PATIENCE:
-            queue = [c for c in queue if c <= max(_PATIENCE, min(counts))]
-    scores = {c: candidate.score for c, candidate in fitted.items() if candidate.score < math.inf}
+    chosen = candidate(best, m=_choose_m(sample, uniform, starts(best).round, request))
+    fitted = fitted or {best: chosen}
+    scores = {c: one.score for c, one in fitted.items() if one.score < math.inf}
     path: dict[str, list[Any]] = {
         "n_clusters": list(stops),
         "hard_information": list(hard_scores.values()),
@@ -81,21 +85,42 @@ def choose(
         "resolved": [fitted[c].resolved if c in fitted else None for c in stops],
         "merged": [stop.merged and list(stop.merged) for stop in stops.values()],
     }
-    return fitted[best].model, path
+    return chosen.model, path
 
 
-def from_centers(request: Request, centers: Array, sample: Sample) -> Mahalanobis:
-    return request.kind.spheres(
-        centers, request.m or fuzzifier.USUAL, request.features, _SHRINKAGES[0]
-    )
+def from_centers(request: Request, sample: Sample, given: Model) -> Mahalanobis:
+    """Round clusters at the given centres, with the m and the shrinkage that suit them."""
+    hard = scored(sample, local.search(sample, given, local.CONVERGED))
+    start = Mahalanobis.spheres(given.centers, HARD, request.features, _SHRINKAGES[0])
+    m = _choose_m(sample, sample, hard, request)
+    return _candidate(sample, start, m, request).model.with_centers(given.centers)
 
 
-def information(sample: Sample, model: Mahalanobis) -> float:
-    names = structures(sample, model.features)
-    like = Mixture.spheres(
-        model.centers[:1], model.features, names[-1], row_weight=sample.row_weight
-    )
-    return best_structure(sample, like, names, model.hard_moments(*sample[:2]))[0]
+def _compare(
+    queue: list[int], candidate: Callable[[int], Candidate], request: Request
+) -> dict[int, Candidate]:
+    """Fit the most promising counts, until the best and its neighbours are among them."""
+    fitted: dict[int, Candidate] = {}
+    asked, paper = sorted(queue, reverse=True), request.criterion == "gd"
+    while queue:
+        c, *queue = queue
+        fitted[c] = candidate(c)
+        best = min(fitted, key=lambda c: (fitted[c].score, c))
+        if not paper and sum(one.resolved for one in fitted.values()) >= _FINALISTS:
+            queue = [c for c in asked if abs(c - best) == 1 and c not in fitted]
+        elif not paper and len(fitted) >= _PATIENCE:
+            queue = [c for c in queue if c <= max(_PATIENCE, asked[-1])]
+    return fitted
+
+
+def _information(sample: Sample, like: Mahalanobis, moments: Moments) -> tuple[float, Mixture]:
+    names = structures(sample, like.features)
+    one = Mixture.spheres(like.centers[:1], like.features, names[-1], row_weight=sample.row_weight)
+    return best_structure(sample, one, names, moments)
+
+
+def _label_information(sample: Sample, model: Mahalanobis) -> float:
+    return _information(sample, model, model.hard_moments(*sample[:2]))[0]
 
 
 def _walk(sample: Sample, start: Mahalanobis, fewest: int) -> Iterator[merge_path.Stop]:
@@ -130,56 +155,48 @@ def _shrinkages(sample: Sample, like: Mahalanobis, c: int) -> tuple[float, ...]:
     return _SHRINKAGES if rows < _MANY_ROWS else (_SLIGHT, *_SHRINKAGES)
 
 
-def _softenings(sample: Sample, start: Mahalanobis) -> Iterator[Mahalanobis]:
-    """Fuzzy models from `start`'s labels, with more and more shrinkage."""
-    moments = start.hard_moments(*sample[:2])
-    for shrinkage in _shrinkages(sample, start, len(start.centers)):
-        fuzzy = start.replaced(shrinkage=shrinkage).with_moments(moments)
-        for steps in _FUZZY_STEPS:
-            if not overlap.resolves(fuzzy := _fit(sample, fuzzy, steps)):
-                break
-        yield fuzzy
-
-
-def _round_clusters(
-    sample: Sample, start: Mahalanobis, stop: Mahalanobis
-) -> list[Solution[Mahalanobis]]:
-    """Further solutions of the walk's count, as it cannot undo a merge: k-means, and the best."""
-    merged = local.merged(sample, start.plain, len(stop.centers))
+def _starts(sample: Sample, cells: Mahalanobis, stop: Mahalanobis) -> Starts:
+    """The walk's solution and, as it cannot undo a merge, round ones."""
+    merged = local.merged(sample, cells.plain, len(stop.centers))
     searches = (stop.plain, local.SWAPS), (stop.plain, local.CONVERGED), (merged, local.CONVERGED)
     found = [scored(sample, local.search(sample, *how)) for how in searches]
-    return [
-        Solution(start.with_centers(k.model.centers), k.score) for k in (found[0], best_of(found))
-    ]
+    best, models = best_of(found), dict[float, Mahalanobis]()
+    for model in *(cells.with_centers(k.model.centers) for k in (best, found[0])), stop:
+        # Starts with one score have the same labels, so they would give the same fit.
+        models.setdefault(float(f"{_label_information(sample, model):.9g}"), model)
+    return Starts(best, models)
 
 
-def _choose_m(sample: Sample, hard: Solution[Mahalanobis]) -> float:
-    """Any count resolves at a low enough m, so only separate clusters count as evidence here."""
-
-    def soften(model: Mahalanobis) -> Mahalanobis:
-        return _softened(sample, hard, model)[0]
-
-    m = fuzzifier.choose_m(sample, None, hard, soften=soften) if hard.score.separated else None
-    return m or fuzzifier.USUAL
+def _choose_m(
+    sample: Sample, uniform: Sample | None, hard: Solution[Model], request: Request
+) -> float:
+    return request.m or fuzzifier.choose_m(sample, uniform, hard) or fuzzifier.USUAL
 
 
-def _softened(
-    sample: Sample, hard: Solution[Mahalanobis], start: Mahalanobis
-) -> tuple[Mahalanobis, bool]:
-    """The fuzzy model with the least shrinkage that keeps the clusters, and whether one does."""
-    for model in _softenings(sample, start):
-        if overlap.resolves(model) and (
-            not hard.score.separated or fuzzifier.keeps_clusters(sample, hard, model)
-        ):
-            return model, True
-    return model, False
+def _softened(sample: Sample, hard: Mahalanobis, m: float) -> tuple[Mahalanobis, bool]:
+    """The fuzzy model with the least shrinkage that keeps the clusters, and whether one does.
+
+    If none does, the clusters stay round, as they were when m was chosen.
+    """
+    moments, solution = hard.hard_moments(*sample[:2]), scored(sample, hard)
+    form, sharing = STRUCTURES[_information(sample, hard, moments)[1].structure]
+    shrinkages = _shrinkages(sample, hard, len(hard.centers))
+    # Shapes that are free for no reason let a small cluster reach into a large one.
+    alike = form == "spherical" or (form == "diag" and sharing != "free")
+    for shrinkage in shrinkages[-1:] if alike else shrinkages:
+        fuzzy = hard.replaced(shrinkage=shrinkage, m=fuzzifier.on_trial(m)).with_moments(moments)
+        for steps in _FUZZY_STEPS:
+            if not (resolved := overlap.resolves(fuzzy := _fit(sample, fuzzy, steps))):
+                break
+        if resolved and fuzzifier.keeps_clusters(sample, solution, fuzzy):
+            return _fit(sample, fuzzy.with_m(m), _FUZZY_STEPS[0]), True
+    plain = local.search(sample, hard.plain.with_m(m), local.CONVERGED)
+    return hard.replaced(shrinkage=None, m=m).with_centers(plain.centers), False
 
 
-def _candidate(
-    sample: Sample, hard: Solution[Mahalanobis], m: float, request: Request
-) -> Candidate:
-    model, resolved = _softened(sample, hard, request.kind(**vars(hard.model)).with_m(m))
+def _candidate(sample: Sample, hard: Mahalanobis, m: float, request: Request) -> Candidate:
+    model, resolved = _softened(sample, request.kind(**vars(hard)), m)
     if request.criterion == "gd":  # the paper takes the smallest GD, resolved or not
         sums = validity.piece_sums(model, Block(*sample[:2]))
         return Candidate(validity.quietly(validity.Indices(model, sums).gd), resolved, model)
-    return Candidate(information(sample, model) if resolved else math.inf, resolved, model)
+    return Candidate(_label_information(sample, model) if resolved else math.inf, resolved, model)

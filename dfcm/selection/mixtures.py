@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.fit import local, merge_path
 from dfcm.models import Model
@@ -31,18 +30,16 @@ def choose(
     counts: Sequence[int],
     structure: str | None,
     features: Features,
-    row_weight: float,
+    uniform: Sample,
     sample: Sample,
     cells: Model,
 ) -> tuple[Mixture, dict[str, list[Any]]]:
     """The best mixture with one of these counts, and a table of the best at each that was tried.
 
-    The sample's rows are standardised, and `cells` are many round clusters of them. `features` and
-    `row_weight` are those of the user's rows.
+    The samples are standardised, and `cells` are many round clusters of them. `features` are those
+    of the user's rows.
     """
-    names = [structure] if structure else structures(sample, features)
-    fields = {"row_weight": sample.row_weight, "sphere": features.scales**2}
-    like = Mixture.spheres(cells.centers[:1], features.unitless, names[-1], **fields)
+    names, like = _options(structure, features, sample, cells)
     counts = [c for c in counts if c <= len(cells.centers)]
     starts, found = _starts(sample, like, cells, counts[0]), dict[int, Candidate]()
     for c in counts:
@@ -56,19 +53,26 @@ def choose(
         "n_clusters": list(found),
         "information": [one.score for one in found.values()],
         "separate": [one.separate for one in found.values()],
-        "covariance_type": [one.model.structure for one in found.values()],
     }
-    return _with_best_tails(sample, best).replaced(row_weight=row_weight, sphere=1.0), table
+    return _with_best_tails(sample, best).replaced(row_weight=uniform.row_weight), table
 
 
 def from_centers(
-    centers: Array, structure: str | None, features: Features, sample: Sample
+    structure: str | None, features: Features, sample: Sample, given: Model
 ) -> Mixture:
-    """The best mixture that starts from the rows nearest to each of these centres."""
-    names = [structure] if structure else structures(sample, features)
-    like = Mixture.spheres(centers, features, names[-1], row_weight=sample.row_weight)
+    """The best mixture that starts from the rows nearest to each of the given centres."""
+    names, like = _options(structure, features, sample, given)
     _, model = best_structure(sample, like, names, _nearest_moments(sample, like))
     return _with_best_tails(sample, _fitted(sample, model))
+
+
+def _options(
+    structure: str | None, features: Features, sample: Sample, round_clusters: Model
+) -> tuple[list[str], Mixture]:
+    """The structures to choose from, and a model of standardised rows that can hold any of them."""
+    names = [structure] if structure else structures(sample, features)
+    fields = {"row_weight": sample.row_weight, "sphere": features.scales**2}
+    return names, Mixture.spheres(round_clusters.centers, features.unitless, names[-1], **fields)
 
 
 def _with_best_tails(sample: Sample, heavy: Candidate) -> Mixture:
@@ -84,7 +88,7 @@ def _starts(
 
     Cells of whitened rows are thin where the data is, so they do not cut across long clusters.
     """
-    moments = _nearest_moments(sample, like.with_centers(cells.centers))
+    moments = _nearest_moments(sample, like)
     walks = [(moments, True)]
     if not like.shapes.diagonal:
         walks.append((_whitened_cells(sample, like, cells, moments), False))
@@ -115,7 +119,7 @@ def _whitened_cells(sample: Sample, like: Mixture, cells: Model, moments: Moment
 
 
 def _nearest_moments(sample: Sample, tied: Mixture) -> Moments:
-    """The moments of the rows nearest to each centre, under the one shape that all clusters have."""
+    """The moments of the rows nearest to each centre, under the one shape that they all have."""
     if np.isnan(sample.values).any():  # a gap is taken to vary as the shape does, so size it first
         nearest = tied.squared_distances(sample.values).min(axis=1)
         seen = ~np.isnan(sample.values) @ (tied.scales > 0).astype(float)

@@ -26,7 +26,8 @@ MOST_STARTING_CLUSTERS = 64  # the walk's time grows as the square of this
 _WALK_ROWS, _WALK_ROWS_PER_CLUSTER = 4096, 60  # enough for the covariances of the last clusters
 
 Table = dict[str, list[Any]]  # by column
-Chooser = Callable[[Sample, Model], tuple[E, Table]]  # from standardised rows, and their cells
+# It gets a uniform sample and a larger one of the subsets, both standardised, and the cells.
+Chooser = Callable[[Sample, Sample, Model], tuple[E, Table]]
 
 
 def features_of(pilot: Pilot) -> Features:
@@ -57,7 +58,7 @@ def start_ellipsoids(
     """The cells, and the model that `choose` makes of them, both in the input's units."""
     origin, spreads = pilot.like.centers[0], features.spreads
     transform = partial(standardize, origin, features.scales)
-    sample = pilot.sample._replace(values=transform(pilot.sample.values))
+    sample = _standardized(pilot, features)
     pilot = measured(sample, pilot.n_usable, pilot.like.with_centers(0 * origin[None]), [])
     start = divide_and_conquer(rows.seen(transform=transform), pilot, plan, rng, fewest)
     sample, cells = sample.without(start.subsets.outliers), start.model
@@ -65,13 +66,28 @@ def start_ellipsoids(
         cells = cells.with_centers(
             _paper_start(sample, pilot, plan.counts, init, local.new_seed(rng))
         )
-    ((model, table),) = start.subsets.run(partial(_choose, choose, cells))
+    ((model, table),) = start.subsets.run(partial(_choose, choose, sample, cells))
     matching = replace(
         start.matching,
         centers=origin + start.matching.centers * spreads,
         subset_centers=origin + start.matching.subset_centers * spreads,
     )
     return start._replace(matching=matching), model.unstandardized(origin, features), table
+
+
+def start_from(
+    centers: Array, pilot: Pilot, features: Features, choose: Callable[[Sample, Model], E]
+) -> E:
+    """The model that `choose` makes of the user's centres, on the standardised pilot sample."""
+    origin = pilot.like.centers[0]
+    given = pilot.like.with_centers(standardize(origin, features.scales, centers))
+    with threadpool_limits(1, "blas"):
+        return choose(_standardized(pilot, features), given).unstandardized(origin, features)
+
+
+def _standardized(pilot: Pilot, features: Features) -> Sample:
+    values = standardize(pilot.like.centers[0], features.scales, pilot.sample.values)
+    return pilot.sample._replace(values=values)
 
 
 def _paper_start(sample: Sample, pilot: Pilot, c: int, init: str, seed: int) -> Array:
@@ -82,7 +98,7 @@ def _paper_start(sample: Sample, pilot: Pilot, c: int, init: str, seed: int) -> 
     return local.search(sample, model, local.CONVERGED).centers
 
 
-def _choose(choose: Chooser[E], cells: Model, pool: Pool) -> tuple[E, Table]:
+def _choose(choose: Chooser[E], uniform: Sample, cells: Model, pool: Pool) -> tuple[E, Table]:
     sample = pool.sample(max(_WALK_ROWS, _WALK_ROWS_PER_CLUSTER * len(cells.centers)))
     with threadpool_limits(1, "blas"):  # or the rounding would follow this machine's threads
-        return choose(sample, cells)
+        return choose(uniform, sample, cells)
