@@ -102,7 +102,7 @@ def test_a_few_coded_rows_are_not_split_off_at_a_worse_objective(kind, seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_no_seed_gets_stuck_on_weak_topics(seed):
     rng, y = np.random.default_rng(0), np.arange(1000) % 5
-    odds = rng.lognormal(0, 0.7, (5, 6000)) / np.arange(20, 6020)
+    odds = rng.lognormal(0, 0.45, (5, 6000)) / np.arange(20, 6020)
     counts = sp.csr_array(rng.poisson(100 * (odds / odds.sum(axis=1, keepdims=True))[y]))
     X = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
     model = FuzzyCMeans(5, metric="cosine", random_state=seed).fit(X)
@@ -126,7 +126,7 @@ def test_a_continuum_is_not_cut_ever_finer(p, in_doubt):
 
 
 def test_many_overlapping_clusters_are_counted(in_doubt):
-    X = 4.5 * np.indices((5, 5)).reshape(2, -1).T.repeat(150, axis=0)
+    X = 4.0 * np.indices((5, 5)).reshape(2, -1).T.repeat(150, axis=0)
     X += np.random.default_rng(0).normal(size=X.shape)
     assert FuzzyCMeans("auto", random_state=0).fit(X).n_clusters_ == 25
 

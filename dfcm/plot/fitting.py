@@ -69,10 +69,7 @@ def count_scores(model: FuzzyClusterer) -> Figure:
     """The scores of every count that was tried, with the chosen one dotted."""
     if not model.count_scores_:
         raise ValueError("The model has no count scores: n_clusters was given, not chosen.")
-    columns = model.count_scores_.items()
-    scores = {
-        name: values for name, values in columns if not any(isinstance(v, str) for v in values)
-    }
+    scores = dict(model.count_scores_)
     counts = np.array(scores.pop("n_clusters"))
     fig, axes = panels(FULL, 2.5, len(scores))
     for ax, (name, values) in zip(axes, scores.items(), strict=True):

@@ -16,7 +16,8 @@ _LEAD = 0.1  # over chance, of what there was to gain or lose; less is too sligh
 # With few rows or heavy tails one shuffle says little. After so many, the lead must be so many of
 # their standard deviations.
 _DEVIATIONS = {4: 12, 8: 4}
-# Two or three centres would fit a ring as well as its shuffled copy.
+# Two or three centres would fit a ring as well as its shuffled copy, so there are more where
+# each can have so many rows, and a row for each feature.
 _CELLS, _ROWS_PER_CELL = 12, 10
 _TIED = 0.02  # rows share a mean or a length if it varies this much less than in shuffled rows
 _UNEQUAL = 2  # times the median feature's spread, from which the widest may hide the others
@@ -61,7 +62,8 @@ def _compared(
     """`scales` bring the held-out rows to the units of the fitted ones."""
     like = model.with_centers(model.centers.mean(axis=0, keepdims=True)).with_m(HARD)
     mean = local.search(fitted, like, Search(steps=1))
-    c = max(len(model.centers), min(_CELLS, fitted.size // _ROWS_PER_CELL))
+    c, p = model.centers.shape
+    c = max(c, min(_CELLS, fitted.size // max(_ROWS_PER_CELL, p)))
     k_means = local.seeded(fitted, mean, c, _K_MEANS, local.new_seed(rng))
 
     def explained(values: Matrix) -> float:
