@@ -22,7 +22,11 @@ pytestmark = pytest.mark.filterwarnings("error")
 euclidean = pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans])
 
 
-@pytest.fixture(params=[FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])
+WITH_M = [FuzzyCMeans, PSOFuzzyCMeans, KMFCM]
+with_m = pytest.mark.parametrize("fit", WITH_M, indirect=True)
+
+
+@pytest.fixture(params=[*WITH_M, GathGeva])
 def fit(request):
     def fit(X, c=3, weights=None, **parameters):
         return request.param(c, **{"random_state": 0, **parameters}).fit(X, sample_weight=weights)
@@ -38,7 +42,8 @@ def assert_clusters_of_b(model, rows=slice(300)):
 def test_three_blobs(fit):
     model = fit(B)
     assert_clusters_of_b(model)
-    assert model.predict_proba(B).max(axis=1).mean() == pytest.approx(0.952, abs=0.003)
+    usual = 0.952 if model.m_ else 1  # a mixture's memberships are probabilities
+    assert model.predict_proba(B).max(axis=1).mean() == pytest.approx(usual, abs=0.003)
     assert model.score(B) == pytest.approx(-model.objective_, rel=1e-12)
     assert_array_equal(model.predict(B), model.labels_)
     assert_array_equal(model.cluster_sizes_, 100)
@@ -72,6 +77,7 @@ def test_a_collapse_names_an_m_that_works(kind, given_start):
 @pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 @pytest.mark.parametrize(("scale", "m"), [(1, 1.001), (1000, 1.01), (1, 10)])
+@with_m
 def test_nothing_overflows(fit, scale, m, dtype):
     X = (B * scale).astype(dtype)
     model = fit(X, m=m)
@@ -89,9 +95,6 @@ def test_units_do_not_matter(fit, X):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        ({"m": 0.8}, "m must be a number above 1.*got 0.8"),
-        ({"m": 1}, "above 1.*got 1"),
-        ({"m": np.nan}, "above 1.*got nan"),
         ({"c": 0}, "n_clusters must be an integer from 1.*got 0"),
         ({"c": 2.5}, "got 2.5"),
         ({"c": 10**6}, "to 10,000.*got 1000000"),
@@ -109,6 +112,13 @@ def test_units_do_not_matter(fit, X):
 def test_bad_parameters_give_the_rule_and_the_value(fit, bad, message):
     with pytest.raises(ValueError, match=message):
         fit(B, **bad)
+
+
+@with_m
+@pytest.mark.parametrize("m", [0.8, 1, np.nan])
+def test_a_bad_m_gives_the_rule_and_the_value(fit, m):
+    with pytest.raises(ValueError, match=f"m must be a number above 1.*got {m}"):
+        fit(B, m=m)
 
 
 def test_bad_data(fit):
@@ -167,6 +177,7 @@ def test_gaps(fit, form):
     assert np.isnan(np.asarray(model.predict_proba(form(X)))[::20]).all()
 
 
+@with_m
 def test_many_gaps(fit):
     X, _, centers = blobs([300] * 4, 10)
     X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
@@ -201,6 +212,7 @@ def test_a_large_typo_hides_no_smaller_one(fit):
         assert_clusters_of_b(fit(X), slice(21, 300))
 
 
+@with_m
 def test_noise_is_not_dressed_up_as_clusters(fit):
     X = np.random.default_rng(0).normal(size=(2000, 30))
     with pytest.warns(ClusteringWarning, match="no evidence of clusters"):
@@ -434,9 +446,9 @@ def test_ordinary_rows_are_no_typos_and_hide_none(fit, name):
     warnings.simplefilter("ignore", ClusteringWarning)
     for seed, n in enumerate([300, 300, 1500]):
         X = HEAVY_TAILS[name](np.random.default_rng(seed), n)
-        assert not len(fit(X, random_state=seed, m=2, max_iter=1, tol=0).stray_rows_)
+        assert not len(fit(X, random_state=seed, max_iter=1, tol=0).stray_rows_)
     X[7, 0] = 1e6 * X[:, 0].max()
-    assert fit(X, m=2, max_iter=1, tol=0).stray_rows_.tolist() == [7]
+    assert fit(X, max_iter=1, tol=0).stray_rows_.tolist() == [7]
 
 
 @pytest.mark.parametrize("share", [0.01, 0.05])

@@ -82,6 +82,7 @@ def test_fit_writes_results_in_the_users_terms(capsys):
     [
         ("-c 2-5 -m 1.5 --noise 3 --subset-size all", {"noise": 3, "subset_size": None}),
         ("-c 3 --method pso --variant basic --n-particles 5", {"n_particles": 5}),
+        ("--method gath-geva --covariance-type tied-diag", {"covariance_type": "tied-diag"}),
         ("--method km-fcm --init k-means++", {"init": "k-means++"}),
     ],
 )

@@ -153,7 +153,7 @@ def test_mahalanobis_scores_a_row_on_the_features_that_it_has():
         for v, cov, d in zip(model.cluster_centers_, model.covariances_, distances, strict=True):
             square = (x - v)[has] @ np.linalg.solve(cov[has][:, has], (x - v)[has])
             volume = np.linalg.det(cov * np.outer(scales, scales)) ** (1 / 4)
-            assert d**2 == pytest.approx(volume * square * 4 / has.sum(), rel=1e-6)
+            assert d**2 == pytest.approx(volume * (square + 4 - has.sum()), rel=1e-6)
 
 
 @pytest.mark.parametrize("case", range(18))

@@ -148,13 +148,13 @@ def test_kmfcm_options(option):
 
 
 def test_gd_chooses_its_smallest_whether_or_not_it_resolves():
-    warnings.filterwarnings("ignore", ".* do not resolve")
+    warnings.filterwarnings("ignore", category=ClusteringWarning)
     resolved = set()
     for seed in range(8):
         model = KMFCM(criterion="gd", random_state=seed).fit(B)
         at = np.argmin(model.merge_path_["gd"])
         assert model.n_clusters_ == model.merge_path_["n_clusters"][at]
-        resolved.add(not model.findings_)
+        resolved.add(model.merge_path_["resolved"][at])
     assert resolved == {True, False}
 
 

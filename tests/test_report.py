@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, make_blobs
 
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, load, metrics
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, load, metrics
 from dfcm.findings import Finding
 from dfcm.preprocessing import Preprocessing
 from dfcm.report import render
@@ -46,6 +46,8 @@ CASES = {
     "noise": (FuzzyCMeans(3, noise=2.5), np.vstack([IRIS, [20] * 4]), "0.7% of the rows are in no"),
     "automatic count": (FuzzyCMeans(range(3, 5)), IRIS, "Why 3 clusters?"),
     "swarm alone": (PSOFuzzyCMeans(3, refine=False), IRIS, "no pass to refine"),
+    "gath-geva": (GathGeva(), GAPPY, "mixture of Gaussian clusters"),
+    "gath-geva, one cluster": (GathGeva(), IRIS[:50, 2:], "Why 1 cluster?"),
     "km-fcm": (KMFCM(3), GAPPY, "Gustafson-Kessel distance"),
     "cut short": (FuzzyCMeans(3, max_iter=1, tol=0), IRIS, "its limit of 1 pass over"),
     "one feature": (FuzzyCMeans(3), IRIS[:, 2:3], "With one feature, shuffling changes"),
@@ -68,6 +70,25 @@ def test_every_kind_of_loaded_model_is_described(model, X, expected, tmp_path):
     assert expected in words(page)
     assert len(figures(page)) == 5 + (X.shape[1] > 1) + bool(model.count_scores_)
     assert len(table(page, "centre")) == model.n_clusters_
+
+
+@pytest.mark.parametrize(
+    ("sizes", "shapes", "expected"),
+    [
+        ([300, 300], [1, 1], None),
+        ([900, 90], [1, 1], "The largest cluster has 10 times the rows of the smallest."),
+        ([300, 300], [1, 3], "The widest cluster is 3.0 times as wide as the tightest."),
+        ([300, 300], [[0.5, 2], [0.5, 2]], "The longest cluster is 3."),
+    ],
+)
+def test_uneven_clusters_are_sent_to_gath_geva(sizes, shapes, expected):
+    classes = np.repeat([0, 1], sizes)
+    X = np.random.default_rng(0).normal(size=(len(classes), 2))
+    X = X * np.reshape(shapes, (2, -1))[classes] + 30 * classes[:, None]
+    page = words(report(FuzzyCMeans(2, random_state=0).fit(X), X))
+    assert ("--method gath-geva" in page) == bool(expected)
+    assert not expected or expected in page
+    assert "--method gath-geva" not in report(GathGeva(2, random_state=0).fit(X), X)
 
 
 def test_numbers_are_in_the_units_of_the_input():

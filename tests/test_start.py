@@ -178,13 +178,16 @@ def test_the_function_returns_the_start_of_the_fit(kind, given, c):
     assert_array_equal(start.global_matrix, alone.global_matrix)
 
 
-def test_kmfcm_walks_down_from_the_weighted_means(monkeypatch):
+@pytest.mark.parametrize("kind", [KMFCM, GathGeva])
+def test_the_walk_starts_from_the_weighted_means(monkeypatch, kind):
     X, seen, walk = blobs([2000] * 3, 2)[0] * [1, 1000], [], merge_path.walk_down
-    monkeypatch.setattr(merge_path, "walk_down", lambda *a: (seen.append(a[1]), walk(*a))[1])
-    model = KMFCM(random_state=0).fit(X)
+    monkeypatch.setattr(merge_path, "walk_down", lambda *a: (seen.append(a[0]), walk(*a))[1])
+    model = kind(random_state=0).fit(X)
     assert model.start_.global_matrix.shape == (64, 3)
     scaled = model.start_.centers * model._model.scales
-    assert_allclose(scaled - scaled[0], seen[0].centers - seen[0].centers[0], atol=1e-9)
+    nearest = cdist(X * model._model.scales, scaled).argmin(axis=1)
+    means = np.array([X[nearest == k].mean(axis=0) for k in range(64)]) * model._model.scales
+    assert_allclose(means - means[0], seen[0].means - seen[0].means[0], atol=1e-9)
 
 
 @every_estimator

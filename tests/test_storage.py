@@ -22,7 +22,9 @@ from dfcm.estimators import base
 
 STORED = Path(__file__).parent / "stored"
 KINDS = [FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva]
+RELEASED = KINDS[:3]  # in 0.1
 FRAME = pd.DataFrame(B, columns=["größe", "x"])
+CLOSE = B - np.array([[0, 0], [3, 0], [0, 3]])[y]  # so that every method takes several passes
 EXACT = {"tol": 1e-9, "random_state": 0}
 STORED_FITS = {
     "cosine-noise": (FuzzyCMeans(3, metric="cosine", noise=0.3, **EXACT), (B + 1).round(3)),
@@ -38,6 +40,8 @@ STORED_FITS = {
         FuzzyCMeans(np.int64(2), metric="cosine", m=1.3, init=np.eye(2)),
         PSOFuzzyCMeans(3),
         KMFCM(),
+        GathGeva(),
+        GathGeva(2, covariance_type="full"),
         KMFCM(3, distance="log-determinant"),
     ],
 )
@@ -52,7 +56,7 @@ def test_a_loaded_model_is_the_saved_one(model, tmp_path):
     assert (tmp_path / "again.json").read_text() == (tmp_path / "model.json").read_text()
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", RELEASED)
 def test_version_1_models_open(kind):
     model = dfcm.load(STORED / f"{kind.__name__}-1.json")
     expected = json.loads((STORED / "memberships-1.json").read_text())[kind.__name__]
@@ -113,7 +117,7 @@ def test_a_killed_fit_goes_on_from_its_last_pass(kind, tmp_path, passes):
     assert_allclose(resumed.cluster_centers_, expected.cluster_centers_, atol=1e-7)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", RELEASED)
 def test_version_1_checkpoints_resume(kind, tmp_path, passes):
     shutil.copy(STORED / f"{kind.__name__}-1.npz", tmp_path / "fit.npz")
     model = kind(3, tol=1e-9, checkpoint=tmp_path / "fit.npz", random_state=0).fit(B.round(3))
@@ -257,13 +261,13 @@ def test_a_read_only_install_and_home(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("lazy", [False, True])
 def test_a_raised_max_iter_goes_on(kind, lazy, tmp_path, passes):
-    X = da.from_array(B, 70) if lazy else B
+    X = da.from_array(CLOSE, 70) if lazy else CLOSE
     model = kind(3, max_iter=2, checkpoint=tmp_path / "fit.npz", **EXACT).fit(X)
     assert not model.converged_
     passes.clear()
     model.set_params(max_iter=3).fit(X).set_params(max_iter=300).fit(X)
     assert (passes[0], passes[-1], model.converged_) == (2, 3, True)
-    expected = kind(3, **EXACT).fit(B)
+    expected = kind(3, **EXACT).fit(CLOSE)
     assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-7)
     assert model.set_params(max_iter=1).fit(X).n_iter_ == 1  # the stored fit is past that
 
@@ -271,11 +275,11 @@ def test_a_raised_max_iter_goes_on(kind, lazy, tmp_path, passes):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("kind", KINDS)
 def test_another_tol_goes_on_and_decides_convergence(kind, tmp_path, passes):
-    model = kind(3, max_iter=2, checkpoint=tmp_path / "fit.npz", **EXACT).fit(B)
+    model = kind(3, max_iter=2, checkpoint=tmp_path / "fit.npz", **EXACT).fit(CLOSE)
     passes.clear()
-    assert model.set_params(tol=0.1).fit(B).converged_
+    assert model.set_params(tol=0.1).fit(CLOSE).converged_
     assert model.n_iter_ == 2
-    assert model.set_params(tol=1e-9, max_iter=300).fit(B).n_iter_ > 2
+    assert model.set_params(tol=1e-9, max_iter=300).fit(CLOSE).n_iter_ > 2
     assert set(passes) == {2}
 
 

@@ -46,7 +46,9 @@ def evidence(model: FuzzyClusterer, X: Any, sample_weight: Any = None) -> Eviden
     with model._rows(X, sample_weight, names=False) as rows:
         fitted = model._model
         plain = fitted.plain.replaced(centers=fitted.centers * fitted.scales, m=model.m_ or HARD)
-        if isinstance(fitted.scales, np.ndarray):  # a model that ignores units is judged without them
+        if isinstance(
+            fitted.scales, np.ndarray
+        ):  # a model that ignores units is judged without them
             rows = rows.seen(transform=partial(_scaled, model._transform(), fitted.scales))
         c = len(plain.centers)
         pilot = draw_pilot(rows, type(plain), 1, c, rng)
