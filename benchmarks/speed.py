@@ -18,9 +18,10 @@ from harness import PEERS, heading, objective, peak_megabytes, row, run, seconds
 from scipy.stats import gmean
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris, make_blobs
+from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
-from dfcm import KMFCM, FuzzyCMeans, PSOFuzzyCMeans, metrics
+from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, metrics
 from dfcm.engine import open_rows
 from dfcm.engine.threads import thread_count
 from dfcm.fit.refine import piece_totals
@@ -164,26 +165,42 @@ def cluster(seed):
         row("A fit of 4,000,000 x 16: dask-ml's KMeans against it", ours * 1e3, theirs / ours)
 
 
-def papers(seed):
-    """The other two estimators on a million rows"""
+def swarm(seed):
+    """The swarm on a million rows"""
     heading("Work", "Seconds", "Ratio")
     for name, X, c in clean(10**6, 3, 8, seed), overlapping(10**6, 16, 20, seed):
-        plain, swarm = (
+        plain, ours = (
             seconds(partial(k(c, random_state=seed).fit, X))[0]
             for k in (FuzzyCMeans, PSOFuzzyCMeans)
         )
-        row(f"PSOFuzzyCMeans against FuzzyCMeans, {name}", swarm, swarm / plain)
-    X = ellipsoids(10, 8, seed, n=10**6)[0]
-    KMFCM().fit(X[:500])
-    ours, model = seconds(partial(KMFCM(random_state=seed).fit, X))
-    theirs, bics = seconds(
-        lambda: [GaussianMixture(c, random_state=seed).fit(X).bic(X) for c in range(2, 13)]
-    )
-    row(
-        f"GaussianMixture by BIC (finds {np.argmin(bics) + 2}) against KMFCM ({model.n_clusters_})",
-        ours,
-        theirs / ours,
-    )
+        row(f"PSOFuzzyCMeans against FuzzyCMeans, {name}", ours, ours / plain)
+
+
+def mixtures(seed):
+    """1,000,000 x 10 rows against GaussianMixture: given 8 clusters, and by BIC from 2 to 12"""
+    heading("Data", "Estimator", "Count", "Seconds", "Peer / dfcm", "Found", "ARI", "Peer's ARI")
+    sets = {
+        "Blobs": blobs(10**6, 10, 8, seed),
+        "Ellipsoids": ellipsoids(10, 8, seed, n=10**6),
+        "Overlapping": blobs(10**6, 10, 8, seed, gap=3.5, imbalance=4),
+    }
+    for name, (X, y) in sets.items():
+
+        def peer(c, X=X):
+            model = GaussianMixture(c, random_state=seed)
+            return model.fit_predict(X), model
+
+        def search(X=X):
+            return min(map(peer, range(2, 13)), key=lambda found: found[1].bic(X))
+
+        peers = {8: seconds(partial(peer, 8))}
+        peers |= {"auto": seconds(search)} if name == "Ellipsoids" else {}
+        for c, (theirs, (labels, _)) in peers.items():
+            for kind in GathGeva, KMFCM:
+                kind(2).fit(X[:500])
+                ours, model = seconds(partial(kind(c, random_state=seed).fit, X), 3)
+                scores = (adjusted_rand_score(y, own) for own in (model.labels_, labels))
+                row(name, kind.__name__, c, ours, theirs / ours, model.n_clusters_, *scores)
 
 
 def memory(seed):
@@ -261,6 +278,7 @@ def doors(seed):
     measure("Automatic count", FuzzyCMeans("auto", random_state=seed), X)
     measure("PSOFuzzyCMeans", PSOFuzzyCMeans(6, random_state=seed), X)
     measure("KMFCM", KMFCM(random_state=seed), X)
+    measure("GathGeva", GathGeva(random_state=seed), X)
     measure(
         "Sparse, 100,000 x 50,000, 20",
         FuzzyCMeans(20, metric="cosine", random_state=seed),
@@ -276,4 +294,16 @@ def doors(seed):
 
 
 if __name__ == "__main__":
-    run(__doc__, peers, k_means, passes, predictions, first_fit, cluster, papers, memory, doors)
+    run(
+        __doc__,
+        peers,
+        k_means,
+        passes,
+        predictions,
+        first_fit,
+        cluster,
+        swarm,
+        mixtures,
+        memory,
+        doors,
+    )
