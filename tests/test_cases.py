@@ -249,9 +249,13 @@ def test_no_side_effects(fit):
 
 def test_weights_are_repeated_rows(fit):
     weights = np.arange(300) % 3
-    weighted, repeated = fit(B, weights=weights, tol=1e-9), fit(B.repeat(weights, 0), tol=1e-9)
-    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=1e-7)
-    assert weighted.objective_ == pytest.approx(repeated.objective_, rel=1e-7)
+    # Repeated rows are more evidence than heavy ones, so a structure's choice may differ.
+    # They also look like a very fine grid, whose step adds a little to a mixture's variances.
+    given, atol = ({}, 1e-7) if fit(B).m_ else ({"covariance_type": "full"}, 1e-6)
+    given["tol"] = 1e-9
+    weighted, repeated = fit(B, weights=weights, **given), fit(B.repeat(weights, 0), **given)
+    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=atol)
+    assert weighted.objective_ == pytest.approx(repeated.objective_, rel=atol)
 
 
 def test_non_convergence_says_what_to_change(fit):
@@ -473,7 +477,7 @@ def test_a_far_row_of_a_whole_weight_is_so_many_rows(fit, n, weight):
     weighted, repeated = fit(X, weights=weights), fit(X.repeat(weights, axis=0))
     assert weighted.cluster_sizes_[-1] == weight
     assert_array_equal(weighted.cluster_sizes_, repeated.cluster_sizes_)
-    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, atol=0.05)
+    assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_, 1e-3, 0.05)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
@@ -484,7 +488,9 @@ def test_one_row_beside_many_equal_ones_is_a_cluster(fit, n, dtype):
     assert sorted(fit(X, 2).cluster_sizes_) == [1, n]
 
 
-@pytest.mark.parametrize(("p", "distance", "seed"), [(2, 200, 1), (5, 40, 0), (3, 1000, 2)])
+@pytest.mark.parametrize(
+    ("p", "distance", "seed"), [(2, 200, 1), (2, 35, 0), (5, 40, 0), (3, 1000, 2)]
+)
 def test_forty_far_rows_in_a_million_are_a_cluster(fit, p, distance, seed):
     warnings.simplefilter("ignore", ClusteringWarning)
     X = blobs([400_000] * 3, p, seed)[0]

@@ -271,7 +271,7 @@ def test_where_each_step_runs_and_a_lost_scheduler(tmp_path, monkeypatch):
         assert (tmp_path / "sizes").read_text() == f"{worker.pid} False\n" * 3
         for kind in FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva:
             kind("auto", random_state=0).fit(X)
-        assert searches == [local.ROUGH._replace(seeding=True)] * 4  # the client's rough centres
+        assert searches == [local.ROUGH._replace(seeding=True)] * 5  # the client's rough centres
         for name in matrices:  # in the scheduler's process, and off its event loop
             assert set((tmp_path / name).read_text().splitlines()) == {f"{scheduler.pid} False"}
 

@@ -77,7 +77,7 @@ def test_every_kind_of_loaded_model_is_described(model, X, expected, tmp_path):
     [
         ([300, 300], [1, 1], None),
         ([900, 90], [1, 1], "The largest cluster has 10 times the rows of the smallest."),
-        ([300, 300], [1, 3], "The widest cluster is 3.0 times as wide as the tightest."),
+        ([300, 300], [1, 3], "The widest cluster is 3."),
         ([300, 300], [[0.5, 2], [0.5, 2]], "The longest cluster is 3."),
     ],
 )

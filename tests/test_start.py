@@ -181,13 +181,15 @@ def test_the_function_returns_the_start_of_the_fit(kind, given, c):
 @pytest.mark.parametrize("kind", [KMFCM, GathGeva])
 def test_the_walk_starts_from_the_weighted_means(monkeypatch, kind):
     X, seen, walk = blobs([2000] * 3, 2)[0] * [1, 1000], [], merge_path.walk_down
+    means, order = matching.weighted_means, np.random.default_rng(0).permutation(64)
+    monkeypatch.setattr(matching, "weighted_means", lambda *a: means(*a)[order])
     monkeypatch.setattr(merge_path, "walk_down", lambda *a: (seen.append(a[0]), walk(*a))[1])
     model = kind(random_state=0).fit(X)
     assert model.start_.global_matrix.shape == (64, 3)
-    scaled = model.start_.centers * model._model.scales
-    nearest = cdist(X * model._model.scales, scaled).argmin(axis=1)
-    means = np.array([X[nearest == k].mean(axis=0) for k in range(64)]) * model._model.scales
-    assert_allclose(means - means[0], seen[0].means - seen[0].means[0], atol=1e-9)
+    cells, walked = model.start_.centers * model._model.scales, seen[0].means
+    # The walk has each cell's own rows of a sample, so their mean is near its centre.
+    distances = cdist(walked - walked.mean(axis=0), cells - cells.mean(axis=0))
+    assert_array_equal(distances.argmin(axis=1), range(64))
 
 
 @every_estimator

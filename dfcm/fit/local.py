@@ -58,7 +58,7 @@ def merged(sample: Sample, cells: M, c: int) -> M:
     squares = cells.center_distances(cells) ** 2
     squares /= max(2 * variance, 1e-12 * squares.max(), 1e-300)
     groups = np.empty(k, np.intp)
-    merge_cells(squares, shares.copy(), c, groups)
+    merge_cells(squares, shares.copy(), p, c, groups)
     order = groups.argsort(kind="stable")
     firsts = groups[order].searchsorted(np.flatnonzero(groups == np.arange(k)))
     return cells.with_centers(cells.averaged(cells.centers[order], shares[order], firsts))

@@ -44,14 +44,15 @@ def measure_margins(labels: Array, weights: Array, fits: Array, out: Array) -> t
 
 
 @kernel
-def merge_cells(squares: Array, shares: Array, count: int, groups: Array) -> None:
+def merge_cells(squares: Array, shares: Array, p: int, count: int, groups: Array) -> None:
     """Merge cells two at a time until `count` are left, and name each cell's group in `groups`.
 
     `squares` holds the squared distances between their centres, over twice the variance, and
     `shares` their sizes. Both are overwritten. The pair is the one that adds least to the
-    description length: Ward's rise in the squares, less the fall in the entropy of the sizes.
+    description length: Ward's rise in the squares, less the fall in the entropy of the sizes. The
+    variance of the `p` features grows with each merge, so that later rises count for less.
     """
-    k = len(shares)
+    k, growth = len(shares), 1.0
     for i in range(k):
         groups[i] = i
     for _ in range(k - count):
@@ -60,7 +61,7 @@ def merge_cells(squares: Array, shares: Array, count: int, groups: Array) -> Non
             for other in range(i if groups[i] == i else 0):
                 both = shares[i] + shares[other]
                 x, y = shares[i] / both, shares[other] / both
-                rise = squares[i, other] * x * y
+                rise = squares[i, other] * x * y / growth
                 # The entropy falls by ln 2 at most, which spares most pairs their logarithms.
                 if groups[other] == other and (a < 0 or both * (rise - math.log(2)) < least):
                     cost = both * (rise + x * math.log(x) + y * math.log(y))
@@ -69,6 +70,7 @@ def merge_cells(squares: Array, shares: Array, count: int, groups: Array) -> Non
         shares[a] += shares[b]
         t = shares[b] / shares[a]
         between = squares[a, b]
+        growth += 2 * shares[a] * t * (1 - t) * between / p
         for i in range(k):  # Lance and Williams' distances to the joint mean
             joint = (1 - t) * squares[a, i] + t * squares[b, i] - t * (1 - t) * between
             squares[a, i] = squares[i, a] = joint

@@ -32,6 +32,14 @@ def best_structure(
     return min(scores), models[int(np.argmin(scores))]
 
 
+def hard_information(sample: Sample, features: Features, moments: Moments) -> tuple[float, str]:
+    """That least BIC among all structures that the rows can support, and the structure's name."""
+    names = structures(sample, features)
+    like = Mixture.spheres(moments.means[:1], features, names[-1], row_weight=sample.row_weight)
+    score, model = best_structure(sample, like, names, moments)
+    return score, model.structure
+
+
 def information(sample: Sample, model: Mixture, deviance: float, u: Array) -> float:
     """The mean of the BIC, which ignores that clusters overlap, and the ICL, which forbids it."""
     weighted, unit = u.T * sample.weights, sample.row_weight
@@ -43,5 +51,5 @@ def information(sample: Sample, model: Mixture, deviance: float, u: Array) -> fl
 
 
 def _price(sample: Sample) -> float:
-    """Of one parameter. With a handful of rows the BIC's would be less than the AIC's."""
+    """Of one parameter, in Draper's form of the BIC, and no less than in the AIC."""
     return max(2.0, math.log(sample.effective_size / (2 * math.pi)))

@@ -6,24 +6,18 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from dfcm.arrays import Array
-from dfcm.engine import Block, open_rows
+from dfcm.engine import Block
 from dfcm.engine.sample import Sample
 from dfcm.fit import local, merge_path
-from dfcm.fit.refine import Progress, refine
-from dfcm.models import HARD, Mahalanobis, Mixture, Model
+from dfcm.models import HARD, Mahalanobis, Model
 from dfcm.models.covariances import Features, Moments
-from dfcm.models.mixture import STRUCTURES
-from dfcm.selection import fuzzifier, overlap, validity
+from dfcm.selection import fuzzifier, shrinkage, validity
 from dfcm.selection.comparison import Solution, best_of, scored
-from dfcm.selection.information import best_structure, structures
+from dfcm.selection.information import hard_information
 
 _FINALISTS = 4  # counts that resolve; after so many, only the best one's neighbours are fitted
 _PATIENCE = 10  # counts that were fitted; after so many, only small ones, which resolve soonest
-_SHRINKAGES = (0.1, 0.25, 0.5, 0.75, 1.0)
-_SLIGHT, _MANY_ROWS = 0.002, 20  # a shrinkage for clusters with so many rows for each feature
 _HARD_STEPS = 10  # after a merge, only the neighbours move
-_FUZZY_STEPS = 10, 20, 70  # in stages, as most collapses show early
-_TOLERANCE = 2e-3  # of a standard deviation; well within a sample's own error
 
 
 class Request(NamedTuple):
@@ -51,16 +45,20 @@ def choose(
     request: Request, uniform: Sample, sample: Sample, cells: Model
 ) -> tuple[Mahalanobis, dict[str, list[Any]]]:
     """Walk down from the cells of standardised rows, and take the best count that resolves."""
-    start = Mahalanobis.spheres(cells.centers, HARD, request.features, _SHRINKAGES[0])
+    start = Mahalanobis.spheres(cells.centers, HARD, request.features, shrinkage.LADDER[0])
     stops = {len(stop.moments.mass): stop for stop in _walk(sample, start, min(request.counts))}
-    starts = cache(lambda c: _starts(sample, start, _hard(sample, start, stops[c].moments)))
+    starts = cache(
+        lambda c: _starts(sample, start, shrinkage.least_shrunk(sample, start, stops[c].moments))
+    )
 
     @cache
     def candidate(c: int, m: float) -> Candidate:
         candidates = (_candidate(sample, hard, m, request) for hard in starts(c).models.values())
         return min(candidates, key=lambda one: one.score)
 
-    hard_scores = {c: _information(sample, start, stop.moments)[0] for c, stop in stops.items()}
+    hard_scores = {
+        c: hard_information(sample, start.features, stop.moments)[0] for c, stop in stops.items()
+    }
     asked = [c for c in stops if c in request.counts]
     # A wrong merge spoils all smaller counts, so those are judged by their other starts too.
     for c in asked[asked.index(min(asked, key=hard_scores.__getitem__)) :]:
@@ -91,7 +89,7 @@ def choose(
 def from_centers(request: Request, sample: Sample, given: Model) -> Mahalanobis:
     """Round clusters at the given centres, with the m and the shrinkage that suit them."""
     hard = scored(sample, local.search(sample, given, local.CONVERGED))
-    start = Mahalanobis.spheres(given.centers, HARD, request.features, _SHRINKAGES[0])
+    start = Mahalanobis.spheres(given.centers, HARD, request.features, shrinkage.LADDER[0])
     m = _choose_m(sample, sample, hard, request)
     return _candidate(sample, start, m, request).model.with_centers(given.centers)
 
@@ -113,46 +111,22 @@ def _compare(
     return fitted
 
 
-def _information(sample: Sample, like: Mahalanobis, moments: Moments) -> tuple[float, Mixture]:
-    names = structures(sample, like.features)
-    one = Mixture.spheres(like.centers[:1], like.features, names[-1], row_weight=sample.row_weight)
-    return best_structure(sample, one, names, moments)
-
-
-def _label_information(sample: Sample, model: Mahalanobis) -> float:
-    return _information(sample, model, model.hard_moments(*sample[:2]))[0]
+def _information(sample: Sample, model: Mahalanobis) -> float:
+    return hard_information(sample, model.features, model.hard_moments(*sample[:2]))[0]
 
 
 def _walk(sample: Sample, start: Mahalanobis, fewest: int) -> Iterator[merge_path.Stop]:
     """The paper's walk: take hard steps, which cannot collapse, and merge the closest pair."""
-    hard = partial(_hard, sample, start)
+    hard = partial(shrinkage.least_shrunk, sample, start)
 
     def separations(moments: Moments) -> Array:
         model = hard(moments)
         return model.center_distances(model)
 
     def settle(moments: Moments) -> Moments:
-        return _fit(sample, hard(moments), _HARD_STEPS).hard_moments(*sample[:2])
+        return shrinkage.fit(sample, hard(moments), _HARD_STEPS).hard_moments(*sample[:2])
 
     return merge_path.walk_down(start.hard_moments(*sample[:2]), fewest, separations, settle)
-
-
-def _hard(sample: Sample, like: Mahalanobis, moments: Moments) -> Mahalanobis:
-    shrinkage = _shrinkages(sample, like, len(moments.mass))[0]
-    return like.replaced(shrinkage=shrinkage).with_moments(moments)
-
-
-def _fit(sample: Sample, model: Mahalanobis, steps: int) -> Mahalanobis:
-    rows = open_rows(sample.values, sample.weights)
-    return refine(rows, Progress(model), steps, _TOLERANCE).model
-
-
-def _shrinkages(sample: Sample, like: Mahalanobis, c: int) -> tuple[float, ...]:
-    """Those to try, in order. The more rows a cluster has for each feature, the less it needs."""
-    rows = sample.size / c / max(1, like.features.n_used)
-    if rows < 1:
-        return _SHRINKAGES[-2:]
-    return _SHRINKAGES if rows < _MANY_ROWS else (_SLIGHT, *_SHRINKAGES)
 
 
 def _starts(sample: Sample, cells: Mahalanobis, stop: Mahalanobis) -> Starts:
@@ -163,7 +137,7 @@ def _starts(sample: Sample, cells: Mahalanobis, stop: Mahalanobis) -> Starts:
     best, models = best_of(found), dict[float, Mahalanobis]()
     for model in *(cells.with_centers(k.model.centers) for k in (best, found[0])), stop:
         # Starts with one score have the same labels, so they would give the same fit.
-        models.setdefault(float(f"{_label_information(sample, model):.9g}"), model)
+        models.setdefault(float(f"{_information(sample, model):.9g}"), model)
     return Starts(best, models)
 
 
@@ -173,30 +147,9 @@ def _choose_m(
     return request.m or fuzzifier.choose_m(sample, uniform, hard) or fuzzifier.USUAL
 
 
-def _softened(sample: Sample, hard: Mahalanobis, m: float) -> tuple[Mahalanobis, bool]:
-    """The fuzzy model with the least shrinkage that keeps the clusters, and whether one does.
-
-    If none does, the clusters stay round, as they were when m was chosen.
-    """
-    moments, solution = hard.hard_moments(*sample[:2]), scored(sample, hard)
-    form, sharing = STRUCTURES[_information(sample, hard, moments)[1].structure]
-    shrinkages = _shrinkages(sample, hard, len(hard.centers))
-    # Shapes that are free for no reason let a small cluster reach into a large one.
-    alike = form == "spherical" or (form == "diag" and sharing != "free")
-    for shrinkage in shrinkages[-1:] if alike else shrinkages:
-        fuzzy = hard.replaced(shrinkage=shrinkage, m=fuzzifier.on_trial(m)).with_moments(moments)
-        for steps in _FUZZY_STEPS:
-            if not (resolved := overlap.resolves(fuzzy := _fit(sample, fuzzy, steps))):
-                break
-        if resolved and fuzzifier.keeps_clusters(sample, solution, fuzzy):
-            return _fit(sample, fuzzy.with_m(m), _FUZZY_STEPS[0]), True
-    plain = local.search(sample, hard.plain.with_m(m), local.CONVERGED)
-    return hard.replaced(shrinkage=None, m=m).with_centers(plain.centers), False
-
-
 def _candidate(sample: Sample, hard: Mahalanobis, m: float, request: Request) -> Candidate:
-    model, resolved = _softened(sample, request.kind(**vars(hard)), m)
+    model, resolved = shrinkage.softened(sample, request.kind(**vars(hard)), m)
     if request.criterion == "gd":  # the paper takes the smallest GD, resolved or not
         sums = validity.piece_sums(model, Block(*sample[:2]))
         return Candidate(validity.quietly(validity.Indices(model, sums).gd), resolved, model)
-    return Candidate(_label_information(sample, model) if resolved else math.inf, resolved, model)
+    return Candidate(_information(sample, model) if resolved else math.inf, resolved, model)

@@ -103,9 +103,9 @@ def _starts(
         k_means = local.search(sample, local.merged(sample, cells, c), local.SWAPS)
         found = [_nearest_moments(sample, like.with_centers(k_means.centers))]
         found += [walk[c] for walk in stops]
-        # Partitions with the same sizes are all but sure to be the same.
-        shares = (np.sort(one.mass / one.mass.sum()).round(9).tobytes() for one in found)
-        return list(dict(zip(shares, found, strict=True)).values())
+        # Starts often agree, and then their means are the same but for order and rounding.
+        keys = (np.sort(np.abs(one.means).sum(axis=1)).round(9).tobytes() for one in found)
+        return list(dict(zip(keys, found, strict=True)).values())
 
     return starts
 
