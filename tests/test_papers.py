@@ -33,10 +33,10 @@ def test_the_ring_grows_from_the_particle_to_the_swarm():
     assert swarm.ring_best(fitness, last).tolist() == [4] * 6
 
 
-@pytest.mark.filterwarnings("ignore:There is no evidence")
 @pytest.mark.parametrize("variant", ["improved", "basic"])
 @pytest.mark.parametrize("seed", range(4))
 def test_the_swarm_is_never_worse_than_fcm(variant, seed):
+    warnings.filterwarnings("ignore", "There is no evidence")
     X = np.random.default_rng(seed).random((5000, 2)) ** 2
     found = PSOFuzzyCMeans(9, variant=variant, random_state=seed).fit(X).objective_
     assert found <= FuzzyCMeans(9, random_state=seed).fit(X).objective_

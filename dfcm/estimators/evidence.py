@@ -45,7 +45,8 @@ def evidence(model: FuzzyClusterer, X: Any, sample_weight: Any = None) -> Eviden
     rng = np.random.default_rng(0)
     with model._rows(X, sample_weight, names=False) as rows:
         fitted = model._model
-        plain = fitted.plain.replaced(centers=fitted.centers * fitted.scales, m=model.m_ or HARD)
+        # Built anew, it has partial distances at gaps, as the fit's own hard solutions had.
+        plain = type(fitted.plain)(fitted.centers * fitted.scales, model.m_ or HARD, fitted.noise)
         if isinstance(
             fitted.scales, np.ndarray
         ):  # a model that ignores units is judged without them
