@@ -81,11 +81,14 @@ def test_cells_merge_by_the_least_rise_in_description_length(k, p, seed):
     rng = np.random.default_rng(seed)
     centers, shares, count = rng.normal(0, 2, (k, p)), rng.dirichlet(np.ones(k)), seed % k + 1
 
-    def length(groups):
-        sizes = np.array([shares[g].sum() for g in groups])
+    def squares(groups):
         offsets = [centers[g] - np.average(centers[g], axis=0, weights=shares[g]) for g in groups]
-        squares = sum(shares[g] @ (d**2).sum(axis=1) for g, d in zip(groups, offsets, strict=True))
-        return squares - sizes @ np.log(sizes)
+        return sum(shares[g] @ (d**2).sum(axis=1) for g, d in zip(groups, offsets, strict=True))
+
+    def length(groups):
+        """In the variance so far: the cells' own, which is a half, and what merging has added."""
+        sizes = np.array([shares[g].sum() for g in groups])
+        return squares(groups) / (1 + 2 * squares(expected) / p) - sizes @ np.log(sizes)
 
     expected = [[i] for i in range(k)]
     while len(expected) > count:
@@ -94,7 +97,7 @@ def test_cells_merge_by_the_least_rise_in_description_length(k, p, seed):
             ([g for g in expected if g not in (a, b)] + [a + b] for a, b in pairs), key=length
         )
     groups = np.empty(k, np.intp)
-    merge_cells(cdist(centers, centers, "sqeuclidean"), shares.copy(), count, groups)
+    merge_cells(cdist(centers, centers, "sqeuclidean"), shares.copy(), p, count, groups)
     assert {frozenset(np.flatnonzero(groups == g)) for g in groups} == set(map(frozenset, expected))
 
 

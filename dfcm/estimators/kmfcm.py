@@ -27,7 +27,7 @@ class KMFCM(EllipsoidClusterer):
     n_clusters : "auto", int or a range of counts, default="auto"
         "auto" chooses from 2 to the square root of the number of rows, and 64 at most.
     m : float above 1 or "auto", default="auto"
-        "auto" is 2, or lower where clusters that stand apart would merge at 2.
+        "auto" is 2, or lower where centres would merge at 2.
     init : {"divide-and-conquer", "k-means++", "closest-pair"} or array of centres
         "closest-pair" is the paper's start. From an array the fit goes straight to refinement.
     distance : {"gustafson-kessel", "log-determinant"}, default="gustafson-kessel"

@@ -13,8 +13,7 @@ from dfcm.estimators.fcm import FuzzyCMeans
 from dfcm.fit import local, swarm
 from dfcm.fit.refine import Progress
 from dfcm.start import particles
-from dfcm.start.divide import divide_and_conquer
-from dfcm.start.subsets import dimensions, draw_subsets
+from dfcm.start.divide import divide_and_conquer, subsets_for
 
 
 class PSOFuzzyCMeans(FuzzyCMeans):
@@ -115,10 +114,8 @@ class PSOFuzzyCMeans(FuzzyCMeans):
         else:
             state = self._given_start(rows, rng)
             first = like = state.runs.pop().model
-            pilot, c = state.pilot or self._pilot(rows, rng), len(like.centers)
-            shape = dimensions(pilot, c, c, self.n_subsets, self.subset_size)
-            noisy = pilot._replace(like=pilot.like.replaced(noise=like.noise))
-            subsets = draw_subsets(rows, noisy, c, c, *shape, local.new_seed(rng))
+            pilot, seed = state.pilot or self._pilot(rows, rng), local.new_seed(rng)
+            subsets = subsets_for(rows, pilot, like, seed, self.n_subsets, self.subset_size)
         c, n = len(like.centers), int(self.n_particles)
         self._check_swarm_room(c, rows.n_features)
         variant = swarm.VARIANTS[self.variant]

@@ -1,8 +1,6 @@
 """Which m: the largest at which every cluster keeps rows of its own."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -28,28 +26,23 @@ _SLOWLY = local.CONVERGED._replace(tol=1e-5)  # merging centres hardly lower the
 
 
 def choose_m(
-    sample: Sample,
-    uniform: Sample | None,
-    hard: Solution[M],
-    seed: int = 0,
-    soften: Callable[[M], M] | None = None,
+    sample: Sample, uniform: Sample | None, hard: Solution[M], seed: int = 0
 ) -> float | None:
     """The usual m if it keeps the clusters, or else the largest lower one that does.
 
     Without evidence of clusters the answer is None. Groups are evidence, and so is a continuum if
-    there is a `uniform` sample to show it. `soften` fits a model on `sample`, where the local
-    search cannot.
+    there is a `uniform` sample to show it.
     """
     if is_lacking(sample, uniform, hard, seed):
         return None
-    soften = soften or partial(local.search, sample, stages=_SLOWLY)
 
-    def works(headroom: float, m: float) -> bool:
-        return keeps_clusters(sample, hard, soften(hard.model.with_m(1 + (m - 1) * headroom)))
+    def works(m: float) -> bool:
+        fuzzy = local.search(sample, hard.model.with_m(on_trial(m)), _SLOWLY)
+        return keeps_clusters(sample, hard, fuzzy)
 
-    if hard.score.exact or works(_USUAL_HEADROOM, USUAL):
+    if hard.score.exact or works(USUAL):
         return USUAL
-    return LADDER[bisect_left(LADDER[:-1], True, key=partial(works, _HEADROOM))]
+    return LADDER[bisect_left(LADDER[:-1], True, key=works)]
 
 
 def on_trial(m: float) -> float:

@@ -89,10 +89,17 @@ def divide_and_conquer(
     return Start(model, matching, subsets, count.table if count else None, findings)
 
 
-def subsets_for(rows: Rows, pilot: Pilot, model: Model, seed: int) -> Subsets:
+def subsets_for(
+    rows: Rows,
+    pilot: Pilot,
+    model: Model,
+    seed: int,
+    n_subsets: int | str = "auto",
+    subset_size: int | str | None = "auto",
+) -> Subsets:
     """Subsets on which to judge a model that is already there."""
     c, pilot = len(model.centers), pilot._replace(like=pilot.like.replaced(noise=model.noise))
-    return draw_subsets(rows, pilot, c, c, *dimensions(pilot, 1, c, "auto", "auto"), seed)
+    return draw_subsets(rows, pilot, c, c, *dimensions(pilot, 1, c, n_subsets, subset_size), seed)
 
 
 def _calibrated(pilot: Pilot, model: Model, pool: Pool) -> Model:
