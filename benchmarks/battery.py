@@ -27,6 +27,7 @@ def k_means(X, c, seed):
 
 
 def mixture(X, c, seed):
+    X = X.astype(float)  # in float32 it fails on wide sets
     counts = range(1, MOST + 1) if c == "auto" else [c]
     models = (GaussianMixture(c, n_init=5, random_state=seed).fit(X) for c in counts)
     return min(models, key=lambda model: model.bic(X)).predict(X)

@@ -210,6 +210,13 @@ def test_given_centres_keep_their_order():
     assert_array_equal(model.labels_, 2 - y)
 
 
+@pytest.mark.parametrize("far", [1e3, 1e5, 1e7, 1e14])
+def test_a_given_centre_far_from_few_rows(far):
+    X = np.random.default_rng(0).normal(size=(8, 30))
+    model = GathGeva(1, covariance_type="full", init=X[:1] + far).fit(X)
+    assert np.abs(model.cluster_centers_).max() < np.abs(X).max()
+
+
 def test_too_many_clusters_are_pointed_out():
     with pytest.warns(ClusteringWarning, match="6 clusters do not resolve: some overlap"):
         GathGeva(6, covariance_type="tied", max_iter=5, tol=0, random_state=0).fit(

@@ -137,8 +137,11 @@ class Moments(NamedTuple):
         scaled = sums / np.where(mass > 0, mass, 1)[:, None, None]
         shift, products = scaled[:, -1, :-1], scaled[:, :-1, :-1]
         scatters = products - outer(shift, products)
-        # Equal rows have no variance, but away from their centre rounding leaves one, of any sign.
-        varies = diagonals(scatters) > _ROUNDING * diagonals(products)
+        # Far from the centre this difference is blurred by rounding. A variance within the blur is
+        # none, as of equal rows, and the others gain it, so that the matrix stays positive.
+        variances, blur = diagonals(scatters), _ROUNDING * diagonals(products)
+        varies = variances > blur
+        variances += blur
         return cls(mass, centers + shift, scatters * outer(varies, products))
 
     @property
