@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
-from dfcm import FuzzyCMeans
+from dfcm import FuzzyCMeans, evidence
 
 
 def ours(X, c, seed):
@@ -77,5 +77,26 @@ def count(seed):
         row(name, f"{sum(found)}/{len(found)}")
 
 
+def one_mode(seed):
+    """Verdicts on data with one mode: 100 to 10,000 rows, 1 to 100 features, 2 to 12 clusters"""
+    verdicts = "groups", "continuum", "none"
+    heading("Data", *verdicts)
+    rng = np.random.default_rng(seed)
+    kinds = {
+        "Uniform": rng.random,
+        "Gaussian": rng.standard_normal,
+        "Correlated": lambda shape: rng.normal(size=shape) @ rng.normal(size=shape[1:] * 2),
+        "Log-normal": lambda shape: rng.lognormal(size=shape),
+        "Counts": lambda shape: rng.poisson(3, shape),
+    }
+    for name, draw in kinds.items():
+        found = []
+        for k in range(100):
+            X = draw((int(10 ** rng.uniform(2, 4)), rng.choice([1, 2, 3, 5, 10, 30, 100])))
+            model = FuzzyCMeans(rng.integers(2, 13), random_state=seed + k).fit(X)
+            found.append(evidence(model, X).verdict)
+        row(name, *map(found.count, verdicts))
+
+
 if __name__ == "__main__":
-    run(__doc__, optimum, fuzzifier, count)
+    run(__doc__, optimum, fuzzifier, count, one_mode)

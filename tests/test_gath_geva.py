@@ -134,10 +134,11 @@ def test_a_wide_cluster_keeps_its_edge_beside_small_tight_ones(seed):
 
 
 def test_clusters_that_differ_across_the_datas_long_axis():
-    rng, classes = np.random.default_rng(0), np.arange(400) % 2
-    size = rng.normal(size=(400, 1))  # as in measurements of animals, which all grow with age
-    X = 20 * size + rng.normal(size=(400, 5)) + 5 * np.outer(classes, [1, -1, 0, 0, 0])
-    assert adjusted_rand_score(classes, GathGeva(2, random_state=0).fit_predict(X)) > 0.97
+    rng, classes = np.random.default_rng(0), np.arange(200) % 4
+    size = rng.normal(size=(200, 1))  # as in measurements of animals, which all grow with age
+    builds = np.c_[classes % 2, classes // 2] @ [[5, -5, 0, 0, 0], [0, 0, 5, -5, 0]]
+    X = 40 * size + rng.normal(size=(200, 5)) + builds
+    assert adjusted_rand_score(classes, GathGeva(4, random_state=0).fit_predict(X)) > 0.95
 
 
 @pytest.mark.parametrize("kind", [GathGeva, KMFCM])
@@ -170,9 +171,9 @@ def test_two_clusters_with_a_shallow_valley_are_two():
 
 def test_a_tight_core_is_no_cluster_of_its_own():
     rng, classes = np.random.default_rng(0), np.arange(2000) % 2
-    directions = rng.normal(size=(2000, 4))
+    directions = rng.normal(size=(2000, 8))
     X = directions / np.linalg.norm(directions, axis=1)[:, None] * rng.normal(size=(2000, 1))
-    labels = GathGeva(2, random_state=0).fit_predict(X + 0.8 * classes[:, None])
+    labels = GathGeva(2, random_state=0).fit_predict(X + 0.32 * classes[:, None])
     assert adjusted_rand_score(classes, labels) > 0.6
 
 
@@ -185,7 +186,7 @@ def test_many_clusters_and_a_range():
 
 
 def test_a_rare_cluster_counts_as_on_all_rows():
-    X, classes, _ = blobs([100_000, 100_000, 150], 5, gap=14)
+    X, classes, _ = blobs([150_000, 150_000, 40], 5, gap=25)
     assert same_clusters(GathGeva(random_state=0).fit_predict(da.from_array(X, 50_000)), classes)
 
 
@@ -196,6 +197,12 @@ def test_gaps_do_not_shrink_or_swell_the_covariances():
     model = GathGeva(random_state=0).fit(X)
     assert same_clusters(model.labels_[model.labels_ >= 0], classes[model.labels_ >= 0])
     assert_allclose(model.covariances_, whole.covariances_, 0.05, 0.1)
+
+
+def test_gaps_do_not_disguise_the_structure():
+    X, _, _ = blobs([300] * 4, 6, gap=60)
+    X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
+    assert GathGeva(4, random_state=0).fit(X).covariance_type_ == "tied-spherical"
 
 
 def test_wide_data_gets_diagonal_covariances():
