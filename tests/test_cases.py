@@ -14,7 +14,9 @@ import scipy.sparse as sp
 from examples import B, blobs, counting, finds_all, same_clusters, y
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
+from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
 
 from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, load
 
@@ -461,6 +463,31 @@ def test_a_typo_among_rare_counts(fit, share):
     X = np.random.default_rng(0).poisson(share, (1000, 5))
     X[7, 0] = 10**6
     assert fit(X).stray_rows_.tolist() == [7]
+
+
+def test_clusters_in_two_of_fifty_columns(fit):
+    classes = np.arange(1000) % 4
+    X = np.random.default_rng(0).normal(size=(1000, 50))
+    X[:, :2] += 6 * np.c_[classes % 2, classes // 2]
+    assert adjusted_rand_score(classes, fit(X, 4).labels_) > 0.97
+
+
+@pytest.mark.parametrize("p", [2, 5])
+def test_sixty_rows_beside_twenty_thousand(fit, p):
+    X, classes, _ = blobs([20_000, 60, 2000], p, p, gap=12)
+    assert same_clusters(fit(X).labels_, classes)
+
+
+def test_round_blobs_in_twenty_features(fit):
+    X, classes = make_blobs(5000, 20, centers=5, random_state=1)
+    assert same_clusters(fit(X, 5).labels_, classes)
+
+
+@pytest.mark.parametrize("fit", [KMFCM, GathGeva], indirect=True)
+def test_a_long_flat_cluster_counts_as_one(fit):
+    rng = np.random.default_rng(0)
+    X = np.r_[rng.random((600, 2)) * [6, 1], rng.normal([[3, 12], [20, 0]] * 200, 0.4)]
+    assert fit(X, "auto").n_clusters_ == 3
 
 
 def test_a_small_far_cluster_hides_no_typo(fit):

@@ -89,9 +89,7 @@ class KMFCM(EllipsoidClusterer):
 
     def _request(self, counts: Sequence[int], features: Features) -> kmfcm.Request:
         m = None if isinstance(self.m, str) else float(self.m)
-        return kmfcm.Request(
-            counts, m, _DISTANCES[self.distance], self.criterion, features.unitless
-        )
+        return kmfcm.Request(counts, m, _DISTANCES[self.distance], self.criterion, features)
 
     def _chooser(
         self, counts: Sequence[int], features: Features

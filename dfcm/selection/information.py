@@ -32,12 +32,11 @@ def best_structure(
     return min(scores), models[int(np.argmin(scores))]
 
 
-def hard_information(sample: Sample, features: Features, moments: Moments) -> tuple[float, str]:
-    """That least BIC among all structures that the rows can support, and the structure's name."""
+def hard_information(sample: Sample, features: Features, moments: Moments) -> tuple[float, Mixture]:
+    """That least BIC among all structures that the rows can support."""
     names = structures(sample, features)
     like = Mixture.spheres(moments.means[:1], features, names[-1], row_weight=sample.row_weight)
-    score, model = best_structure(sample, like, names, moments)
-    return score, model.structure
+    return best_structure(sample, like, names, moments)
 
 
 def information(sample: Sample, model: Mixture, deviance: float, u: Array) -> float:

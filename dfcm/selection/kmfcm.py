@@ -11,12 +11,14 @@ from dfcm.engine.sample import Sample
 from dfcm.fit import local, merge_path
 from dfcm.models import HARD, Mahalanobis, Model
 from dfcm.models.covariances import Features, Moments
-from dfcm.selection import fuzzifier, shrinkage, validity
+from dfcm.selection import fuzzifier, mixtures, shrinkage, validity
 from dfcm.selection.comparison import Solution, best_of, scored
 from dfcm.selection.information import hard_information
+from dfcm.selection.round_starts import in_units, k_means_in_units
 
 _FINALISTS = 4  # counts that resolve; after so many, only the best one's neighbours are fitted
 _PATIENCE = 10  # counts that were fitted; after so many, only small ones, which resolve soonest
+_LOWER = slice(1, 6, 2)  # the steps below FCM's m that are tried; wide data needs several
 _HARD_STEPS = 10  # after a merge, only the neighbours move
 
 
@@ -25,17 +27,18 @@ class Request(NamedTuple):
     m: float | None
     kind: type[Mahalanobis]  # the fuzzy model's distance
     criterion: str
-    features: Features
+    features: Features  # of the input
 
 
 class Starts(NamedTuple):
     """The hard solutions of one count."""
 
-    round: Solution[Model]  # the best under the plain distance, which m is chosen for
+    round: Solution[Model]  # the best under the plain distance
     models: dict[float, Mahalanobis]  # by their information score; the round one is first
 
 
 class Candidate(NamedTuple):
+    joined: bool  # two of its clusters are pieces of one
     score: float
     resolved: bool
     model: Mahalanobis
@@ -45,16 +48,24 @@ def choose(
     request: Request, uniform: Sample, sample: Sample, cells: Model
 ) -> tuple[Mahalanobis, dict[str, list[Any]]]:
     """Walk down from the cells of standardised rows, and take the best count that resolves."""
-    start = Mahalanobis.spheres(cells.centers, HARD, request.features, shrinkage.LADDER[0])
+    start = Mahalanobis.spheres(cells.centers, HARD, request.features.unitless, shrinkage.LADDER[0])
     stops = {len(stop.moments.mass): stop for stop in _walk(sample, start, min(request.counts))}
-    starts = cache(
-        lambda c: _starts(sample, start, shrinkage.least_shrunk(sample, start, stops[c].moments))
-    )
+
+    @cache
+    def starts(c: int) -> Starts:
+        return _starts(
+            sample, start, shrinkage.least_shrunk(sample, start, stops[c].moments), request
+        )
 
     @cache
     def candidate(c: int, m: float) -> Candidate:
         candidates = (_candidate(sample, hard, m, request) for hard in starts(c).models.values())
         return min(candidates, key=lambda one: one.score)
+
+    def fit(c: int, uniform: Sample | None) -> Candidate:
+        return _first_resolved(
+            partial(candidate, c), _fuzzifiers(sample, uniform, starts(c), request)
+        )
 
     hard_scores = {
         c: hard_information(sample, start.features, stop.moments)[0] for c, stop in stops.items()
@@ -68,11 +79,10 @@ def choose(
     best = queue[0]
     if queue[1:]:
         # At a low enough m any count resolves, so only separate clusters may lower it here.
-        hard = starts(best).round
-        m = _choose_m(sample, None, hard, request) if hard.score.separated else None
-        fitted = _compare(queue, partial(candidate, m=m or request.m or fuzzifier.USUAL), request)
-        best = min(fitted, key=lambda c: (fitted[c].score, c))
-    chosen = candidate(best, m=_choose_m(sample, uniform, starts(best).round, request))
+        m = fit(best, None).model.m
+        fitted = _compare(queue, lambda c: candidate(c, m), request)
+        best = min(fitted, key=lambda c: (*fitted[c][:2], c))
+    chosen = fit(best, uniform)
     fitted = fitted or {best: chosen}
     scores = {c: one.score for c, one in fitted.items() if one.score < math.inf}
     path: dict[str, list[Any]] = {
@@ -89,9 +99,10 @@ def choose(
 def from_centers(request: Request, sample: Sample, given: Model) -> Mahalanobis:
     """Round clusters at the given centres, with the m and the shrinkage that suit them."""
     hard = scored(sample, local.search(sample, given, local.CONVERGED))
-    start = Mahalanobis.spheres(given.centers, HARD, request.features, shrinkage.LADDER[0])
-    m = _choose_m(sample, sample, hard, request)
-    return _candidate(sample, start, m, request).model.with_centers(given.centers)
+    start = Mahalanobis.spheres(given.centers, HARD, request.features.unitless, shrinkage.LADDER[0])
+    fuzzifiers = _fuzzifiers(sample, sample, Starts(hard, {0.0: start}), request)
+    chosen = _first_resolved(lambda m: _candidate(sample, start, m, request), fuzzifiers)
+    return chosen.model.with_centers(given.centers)
 
 
 def _compare(
@@ -103,8 +114,8 @@ def _compare(
     while queue:
         c, *queue = queue
         fitted[c] = candidate(c)
-        best = min(fitted, key=lambda c: (fitted[c].score, c))
-        if not paper and sum(one.resolved for one in fitted.values()) >= _FINALISTS:
+        best = min(fitted, key=lambda c: (*fitted[c][:2], c))
+        if not paper and sum(not one.joined for one in fitted.values()) >= _FINALISTS:
             queue = [c for c in asked if abs(c - best) == 1 and c not in fitted]
         elif not paper and len(fitted) >= _PATIENCE:
             queue = [c for c in queue if c <= max(_PATIENCE, asked[-1])]
@@ -129,27 +140,54 @@ def _walk(sample: Sample, start: Mahalanobis, fewest: int) -> Iterator[merge_pat
     return merge_path.walk_down(start.hard_moments(*sample[:2]), fewest, separations, settle)
 
 
-def _starts(sample: Sample, cells: Mahalanobis, stop: Mahalanobis) -> Starts:
+def _starts(sample: Sample, cells: Mahalanobis, stop: Mahalanobis, request: Request) -> Starts:
     """The walk's solution and, as it cannot undo a merge, round ones."""
     merged = local.merged(sample, cells.plain, len(stop.centers))
     searches = (stop.plain, local.SWAPS), (stop.plain, local.CONVERGED), (merged, local.CONVERGED)
     found = [scored(sample, local.search(sample, *how)) for how in searches]
     best, models = best_of(found), dict[float, Mahalanobis]()
-    for model in *(cells.with_centers(k.model.centers) for k in (best, found[0])), stop:
+    raw = k_means_in_units(sample, cells.plain, len(stop.centers), request.features.spreads)
+    for model in *(cells.with_centers(k.centers) for k in (best.model, found[0].model, raw)), stop:
         # Starts with one score have the same labels, so they would give the same fit.
         models.setdefault(float(f"{_information(sample, model):.9g}"), model)
     return Starts(best, models)
 
 
-def _choose_m(
-    sample: Sample, uniform: Sample | None, hard: Solution[Model], request: Request
-) -> float:
-    return request.m or fuzzifier.choose_m(sample, uniform, hard) or fuzzifier.USUAL
+def _fuzzifiers(
+    sample: Sample, uniform: Sample | None, starts: Starts, request: Request
+) -> list[float]:
+    """The m to try: FCM's for the round clusters, or for separate ones in the input's units.
+
+    Standardising can stretch or blur those. They may also need a few steps less than in FCM, as
+    fuzzy covariances swell toward each other. Without a `uniform` sample only separate clusters
+    lower m.
+    """
+    if request.m:
+        return [request.m]
+    rows, widths = in_units(sample, request.features.spreads)
+    rivals = (k.plain.with_centers(k.centers * widths) for k in starts.models.values())
+    hard = best_of([scored(rows, local.search(rows, k, local.CONVERGED)) for k in rivals])
+    found = [fuzzifier.choose_m(rows, None, hard)] if hard.score.separated else []
+    if uniform or starts.round.score.separated:
+        found.append(fuzzifier.choose_m(sample, uniform, starts.round))
+    m = min(filter(None, found), default=fuzzifier.USUAL)
+    lower = [step for step in fuzzifier.LADDER if step < m][_LOWER]
+    return [m, *lower] if hard.score.separated else [m]
+
+
+def _first_resolved(candidate: Callable[[float], Candidate], fuzzifiers: list[float]) -> Candidate:
+    resolved = (one for one in map(candidate, fuzzifiers) if one.resolved)
+    return next(resolved, None) or candidate(fuzzifiers[0])
 
 
 def _candidate(sample: Sample, hard: Mahalanobis, m: float, request: Request) -> Candidate:
     model, resolved = shrinkage.softened(sample, request.kind(**vars(hard)), m)
     if request.criterion == "gd":  # the paper takes the smallest GD, resolved or not
         sums = validity.piece_sums(model, Block(*sample[:2]))
-        return Candidate(validity.quietly(validity.Indices(model, sums).gd), resolved, model)
-    return Candidate(_information(sample, model) if resolved else math.inf, resolved, model)
+        gd = validity.quietly(validity.Indices(model, sums).gd)
+        return Candidate(False, gd, resolved, model)
+    if not resolved:
+        return Candidate(True, math.inf, False, model)
+    score, mixture = hard_information(sample, model.features, model.hard_moments(*sample[:2]))
+    joined = len(request.counts) > 1 and not mixtures.are_separate(sample, mixture)
+    return Candidate(joined, score, True, model)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.fit import local, merge_path
 from dfcm.models import Model
@@ -13,6 +14,7 @@ from dfcm.models.covariances import Features, Moments, Shapes
 from dfcm.models.mixture import GAUSSIAN, Mixture
 from dfcm.selection import outliers, overlap
 from dfcm.selection.information import best_structure, information, structures
+from dfcm.selection.round_starts import k_means, k_means_in_units
 
 _STEPS, _TOLERANCE = 25, 3e-4  # EM stops when a step gains less than this much for each row
 _FEWEST_ROWS = 3  # of a cluster; fewer fit any density perfectly
@@ -41,7 +43,10 @@ def choose(
     """
     names, like = _options(structure, features, sample, cells)
     counts = [c for c in counts if c <= len(cells.centers)]
-    starts, found = _starts(sample, like, cells, counts[0]), dict[int, Candidate]()
+    starts, found = (
+        _starts(sample, like, cells, features.spreads, counts[0]),
+        dict[int, Candidate](),
+    )
     for c in counts:
         models = (best_structure(sample, like, names, start)[1] for start in starts(c))
         found[c] = min((_fitted(sample, model) for model in models), key=lambda one: one[:2])
@@ -67,6 +72,11 @@ def from_centers(
     return model.replaced(row_weight=outliers.row_weight(sample))
 
 
+def are_separate(sample: Sample, mixture: Mixture) -> bool:
+    """Whether the clusters of a hard partition's mixture are separate, once it is fitted."""
+    return _fitted(sample, mixture).separate
+
+
 def _options(
     structure: str | None, features: Features, sample: Sample, round_clusters: Model
 ) -> tuple[list[str], Mixture]:
@@ -83,7 +93,7 @@ def _with_best_tails(sample: Sample, heavy: Candidate) -> Mixture:
 
 
 def _starts(
-    sample: Sample, like: Mixture, cells: Model, fewest: int
+    sample: Sample, like: Mixture, cells: Model, spreads: Array, fewest: int
 ) -> Callable[[int], list[Moments]]:
     """Partitions for any count: k-means, and a walk down for each form of covariance.
 
@@ -100,8 +110,8 @@ def _starts(
         stops.append({len(stop.moments.mass): stop.moments for stop in path})
 
     def starts(c: int) -> list[Moments]:
-        k_means = local.search(sample, local.merged(sample, cells, c), local.SWAPS)
-        found = [_nearest_moments(sample, like.with_centers(k_means.centers))]
+        rounds = k_means(sample, cells, c), k_means_in_units(sample, cells, c, spreads)
+        found = [_nearest_moments(sample, like.with_centers(k.centers)) for k in rounds]
         found += [walk[c] for walk in stops]
         # Starts often agree, and then their means are the same but for order and rounding.
         keys = (np.sort(np.abs(one.means).sum(axis=1)).round(9).tobytes() for one in found)

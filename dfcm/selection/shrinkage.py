@@ -30,7 +30,7 @@ def softened(sample: Sample, hard: Mahalanobis, m: float) -> tuple[Mahalanobis, 
     If none does, the clusters stay round, as they were when m was chosen.
     """
     moments, solution = hard.hard_moments(*sample[:2]), scored(sample, hard)
-    form, sharing = STRUCTURES[hard_information(sample, hard.features, moments)[1]]
+    form, sharing = STRUCTURES[hard_information(sample, hard.features, moments)[1].structure]
     ladder = _ladder(sample, hard, len(hard.centers))
     # A tiny cluster would take its shape from the faint pull of far rows, and pierce their cluster.
     if moments.mass.min() / sample.row_weight < hard.features.n_used + 2:
