@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
-from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, GathGeva, load
+from dfcm import KMFCM, ClusteringWarning, FuzzyCMeans, GathGeva, evidence, load
 from dfcm.fit import merge_path
 from dfcm.models.covariances import Features, Moments, Shapes
 from dfcm.models.mixture import STRUCTURES, Mixture
@@ -145,6 +145,22 @@ def test_clusters_that_differ_across_the_datas_long_axis():
 def test_clusters_that_cross(kind):
     X, classes = drawn([300, 300], [[0, 0], [0, 0]], [[9, 0.2], [0.2, 9]])
     assert adjusted_rand_score(classes, kind(2, random_state=0).fit_predict(X)) > 0.85
+
+
+@pytest.mark.parametrize("kind", [GathGeva, KMFCM])
+@pytest.mark.parametrize("angle", [0, 0.3, np.pi / 4])
+def test_long_clusters_are_groups_at_any_angle(kind, angle):
+    X, _ = drawn([300, 300], [[0, 0], [15, 4]], [[10, 0.5]] * 2)
+    X = X @ [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+    assert evidence(kind(2, random_state=0).fit(X), X).verdict == "groups"
+
+
+def test_a_gap_that_few_wide_rows_leave_by_chance_is_no_evidence():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(400, 60)) @ rng.normal(size=(60, 60))
+        model = GathGeva(2, max_iter=20, tol=0, random_state=0).fit(X)
+        assert evidence(model, X).verdict != "groups"
 
 
 ONE_MODE = {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dfcm.arrays import Array
+from dfcm.engine import Rows
 from dfcm.estimators.base import FuzzyClusterer
 from dfcm.fit import local
 from dfcm.models import HARD
@@ -15,13 +16,17 @@ from dfcm.start import solve
 from dfcm.start.divide import subsets_for
 from dfcm.start.pilot import draw_pilot
 
+_ROWS_PER_FEATURE = 40  # among fewer, a fitted covariance can find a gap that is only chance
+
+Transform = Callable[[Array], Array]
+
 
 def evidence(model: FuzzyClusterer, X: Any, sample_weight: Any = None) -> Evidence:
     """Whether the rows form separate groups, a continuum, or neither.
 
     Any data can be cut into clusters. This asks whether rows thin out between the model's centres,
-    and if not, whether the features at least vary together. It reads the rows twice, keeps a
-    bounded sample, and gives the same answer each time.
+    and if not, whether the features at least vary together. It reads the rows twice or, for
+    ellipsoids, up to four times. It keeps a bounded sample, and gives the same answer each time.
 
     Parameters
     ----------
@@ -42,22 +47,29 @@ def evidence(model: FuzzyClusterer, X: Any, sample_weight: Any = None) -> Eviden
     >>> evidence(FuzzyCMeans(3, random_state=0).fit(X), X).verdict
     'groups'
     """
-    rng = np.random.default_rng(0)
     with model._rows(X, sample_weight, names=False) as rows:
-        fitted = model._model
-        # Built anew, it has partial distances at gaps, as the fit's own hard solutions had.
-        plain = type(fitted.plain)(fitted.centers * fitted.scales, model.m_ or HARD, fitted.noise)
-        if isinstance(
-            fitted.scales, np.ndarray
-        ):  # a model that ignores units is judged without them
-            rows = rows.seen(transform=partial(_scaled, model._transform(), fitted.scales))
-        c = len(plain.centers)
-        pilot = draw_pilot(rows, type(plain), 1, c, rng)
-        subsets = subsets_for(rows, pilot, plain, local.new_seed(rng))
-        task = partial(solve.weigh_evidence, plain, pilot.sample, local.new_seed(rng))
-        found: Evidence = subsets.run(task)[0]
+        first, *others = model._model.views()
+        found = _weigh(rows, model, first)
+        for view in others if rows.n_rows >= _ROWS_PER_FEATURE * rows.n_features else []:
+            if found.verdict != "groups":
+                other = _weigh(rows, model, view)
+                found = other if other.verdict == "groups" else found
     return found
 
 
-def _scaled(transform: Callable[[Array], Array] | None, scales: Array, rows: Array) -> Array:
-    return (transform(rows) if transform else rows) * scales
+def _weigh(rows: Rows, model: FuzzyClusterer, view: Transform | None) -> Evidence:
+    fitted, rng = model._model, np.random.default_rng(0)
+    if view:
+        rows = rows.seen(transform=partial(_in_turn, model._transform(), view))
+    # Built anew, it has partial distances at gaps, as the fit's own hard solutions had.
+    centers = view(fitted.centers) if view else fitted.centers
+    plain = type(fitted.plain)(centers, model.m_ or HARD, fitted.noise)
+    pilot = draw_pilot(rows, type(plain), 1, len(centers), rng)
+    subsets = subsets_for(rows, pilot, plain, local.new_seed(rng))
+    task = partial(solve.weigh_evidence, plain, pilot.sample, local.new_seed(rng))
+    found: Evidence = subsets.run(task)[0]
+    return found
+
+
+def _in_turn(first: Transform | None, second: Transform, rows: Array) -> Array:
+    return second(first(rows) if first else rows)

@@ -1,6 +1,6 @@
 """The model protocol. A new model subclasses `Model`, and overrides what differs from plain FCM."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
@@ -177,6 +177,10 @@ class Model:
     def plain(self) -> Any:
         """Its centres under the plain distance that validity indices and figures use."""
         return MODELS["euclidean"](self.centers, self.m, self.noise)
+
+    def views(self) -> list[Callable[[Array], Array] | None]:
+        """Maps of the rows, in any of which the plain distance may show its clusters as groups."""
+        return [None]
 
     def attributes(self) -> dict[str, Any]:
         """The estimator's attributes that follow from this kind of model."""

@@ -1,7 +1,8 @@
 """Clusters as ellipsoids, and KM-FCM's two distances to them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -59,6 +60,18 @@ class Ellipsoidal(Fused):
     @property
     def scales(self) -> Array:
         return self.features.scales
+
+    def views(self) -> list[Callable[[Array], Array] | None]:
+        """Standardised rows, and rows in which the clusters' mean covariance is a sphere."""
+        both = [partial(np.multiply, self.scales), self._whitened]
+        return both[: len(self.centers)]  # type: ignore[return-value]
+
+    def _whitened(self, rows: Array) -> Array:
+        """A gap is put midway between the clusters, where it cannot deepen a valley."""
+        gaps, offsets = np.isnan(rows), rows - self.centers.mean(axis=0)
+        shape = self.shapes.covariances.mean(axis=0)
+        whitened = self.features.whitened(np.where(gaps, 0, offsets), shape)
+        return np.where(gaps.all(axis=1, keepdims=True), np.nan, whitened)
 
     def unstandardized(self, origin: Array, features: Features) -> Self:
         """A model of standardised rows, in the units that `features` describes."""
