@@ -300,3 +300,12 @@ def test_a_version_1_model_keeps_its_partial_distances_and_a_new_one_its_varianc
     assert_allclose(old.predict_proba(rows), naive.memberships(squares, old.m_), atol=1e-12)
     (new := kind(3, random_state=0).fit(FRAME)).save(tmp_path / "new.json")
     assert_array_equal(dfcm.load(tmp_path / "new.json").transform(rows), new.transform(rows))
+
+
+def test_a_version_1_kmfcm_keeps_its_partial_distances(tmp_path):
+    dfcm.load(STORED / "KMFCM-1.json").save(tmp_path / "old.json")
+    old = dfcm.load(tmp_path / "old.json")
+    variances, scales = old.covariances_[:, 0, 0], old._model.scales
+    volumes = np.sqrt(np.linalg.det(old.covariances_ * np.outer(scales, scales)))
+    squares = (old.preprocessing_.apply(B)[:, :1] - old.cluster_centers_[:, 0]) ** 2 / variances
+    assert_allclose(old.transform(FRAME.assign(x=np.nan)) ** 2, 2 * volumes * squares, 1e-6)
