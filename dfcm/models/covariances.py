@@ -35,6 +35,12 @@ def outer(vectors: Array, like: Array) -> Array:
     )
 
 
+def _factored(matrices: Array) -> tuple[Array, Array]:
+    """Each matrix's Cholesky factor, held as the matrix is, and its log-determinant."""
+    roots = np.sqrt(matrices) if is_diagonal(matrices) else np.linalg.cholesky(matrices)
+    return roots, 2 * np.log(diagonals(roots)).sum(axis=-1)
+
+
 class Features(NamedTuple):
     """What all clusters know of each feature."""
 
@@ -85,9 +91,7 @@ class Features(NamedTuple):
         return points * whitener if is_diagonal(whitener) else points @ whitener.T  # type: ignore[no-any-return]
 
     def log_determinants(self, covariances: Array) -> Array:
-        scaled = self.standardized(covariances)
-        roots = np.sqrt(scaled) if is_diagonal(scaled) else np.linalg.cholesky(scaled)
-        return 2 * np.log(diagonals(roots)).sum(axis=-1)  # type: ignore[no-any-return]
+        return _factored(self.standardized(covariances))[1]
 
 
 class Shapes(NamedTuple):
@@ -104,16 +108,13 @@ class Shapes(NamedTuple):
 
     @classmethod
     def of(cls, covariances: Array, features: Features) -> "Shapes":
-        scaled = features.standardized(covariances)
-        if is_diagonal(scaled):
-            roots = np.sqrt(scaled)
+        roots, log_determinants = _factored(features.standardized(covariances))
+        if is_diagonal(roots):
             whiteners = features.scales / roots
             precisions = whiteners**2
         else:
-            roots = np.linalg.cholesky(scaled)
             whiteners = np.linalg.inv(roots) * (np.tri(len(features.scales)) * features.scales)
             precisions = whiteners.transpose(0, 2, 1) @ whiteners
-        log_determinants = 2 * np.log(diagonals(roots)).sum(axis=1)
         return cls(np.ascontiguousarray(covariances), whiteners, precisions, log_determinants)
 
     @classmethod

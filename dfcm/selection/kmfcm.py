@@ -16,7 +16,7 @@ from dfcm.selection.comparison import Solution, best_of, scored
 from dfcm.selection.information import hard_information
 from dfcm.selection.round_starts import in_units, k_means_in_units
 
-_FINALISTS = 4  # counts that resolve; after so many, only the best one's neighbours are fitted
+_FINALISTS = 4  # counts with separate clusters; then only the best one's neighbours are fitted
 _PATIENCE = 10  # counts that were fitted; after so many, only small ones, which resolve soonest
 _LOWER = slice(1, 6, 2)  # the steps below FCM's m that are tried; wide data needs several
 _HARD_STEPS = 10  # after a merge, only the neighbours move
@@ -81,7 +81,7 @@ def choose(
         # At a low enough m any count resolves, so only separate clusters may lower it here.
         m = fit(best, None).model.m
         fitted = _compare(queue, lambda c: candidate(c, m), request)
-        best = min(fitted, key=lambda c: (*fitted[c][:2], c))
+        best = _best(fitted)
     chosen = fit(best, uniform)
     fitted = fitted or {best: chosen}
     scores = {c: one.score for c, one in fitted.items() if one.score < math.inf}
@@ -114,12 +114,16 @@ def _compare(
     while queue:
         c, *queue = queue
         fitted[c] = candidate(c)
-        best = min(fitted, key=lambda c: (*fitted[c][:2], c))
+        best = _best(fitted)
         if not paper and sum(not one.joined for one in fitted.values()) >= _FINALISTS:
             queue = [c for c in asked if abs(c - best) == 1 and c not in fitted]
         elif not paper and len(fitted) >= _PATIENCE:
             queue = [c for c in queue if c <= max(_PATIENCE, asked[-1])]
     return fitted
+
+
+def _best(fitted: dict[int, Candidate]) -> int:
+    return min(fitted, key=lambda c: (fitted[c].joined, fitted[c].score, c))
 
 
 def _information(sample: Sample, model: Mahalanobis) -> float:

@@ -43,10 +43,8 @@ def choose(
     """
     names, like = _options(structure, features, sample, cells)
     counts = [c for c in counts if c <= len(cells.centers)]
-    starts, found = (
-        _starts(sample, like, cells, features.spreads, counts[0]),
-        dict[int, Candidate](),
-    )
+    starts = _starts(sample, like, cells, features.spreads, counts[0])
+    found: dict[int, Candidate] = {}
     for c in counts:
         models = (best_structure(sample, like, names, start)[1] for start in starts(c))
         found[c] = min((_fitted(sample, model) for model in models), key=lambda one: one[:2])

@@ -70,7 +70,7 @@ def divide_and_conquer(
     # Step 2: conquer each subset, first hard and then at m.
     like, count = _noise_and_count(subsets, pilot, plan, seeds)
     c, each = count.chosen if count else most, range(subsets.count)
-    solver = solve.solve_cells if final_count else solve.solve_hard
+    solver = solve.solve_cells if plan.m == HARD else solve.solve_hard
     hard = subsets.run(*(partial(solver, like, c, k, seeds()) for k in each))
     (like,) = subsets.run(partial(_calibrated, pilot, best_of(hard).model))  # m must suit it
     hard = [own._replace(model=like.with_centers(own.model.centers)) for own in hard]

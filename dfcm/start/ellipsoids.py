@@ -20,11 +20,10 @@ from dfcm.start.closest_pair import closest_pair_means
 from dfcm.start.divide import Plan, Start, divide_and_conquer
 from dfcm.start.pilot import Pilot, measured
 from dfcm.start.pool import Pool
-from dfcm.start.standardize import feature_scales, standardize
+from dfcm.start.standardize import ROUNDING, feature_scales, standardize
 
 MOST_STARTING_CLUSTERS = 64  # the walk's time grows as the square of this
 _WALK_ROWS, _WALK_ROWS_PER_CLUSTER = 4096, 60  # enough for the covariances of the last clusters
-_ROUNDING = 1e-14  # of a value; a smaller step is no real one
 
 Table = dict[str, list[Any]]  # by column
 # It gets a uniform sample and a larger one of the subsets, both standardised, and the cells.
@@ -38,7 +37,7 @@ def features_of(rows: Rows, pilot: Pilot) -> Features:
     constant = np.flatnonzero(~(np.abs(sample.values - origin) > 0).any(axis=0))
     if len(constant) and sample.size < rows.n_rows:  # a rare cluster may differ in these alone
         total, count = rows.sum(partial(_departures, constant, origin[constant]))
-        rare = total > _ROUNDING * count * np.abs(origin[constant])
+        rare = total > ROUNDING * count * np.abs(origin[constant])
         steps[constant[rare]] = total[rare] / count[rare]
         scales[constant[rare]] = math.sqrt(2 * math.pi) / steps[constant[rare]]
     # At this variance a cluster on one value of a grid is exactly as likely as that value.

@@ -5,6 +5,7 @@ import numpy as np
 from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 
+ROUNDING = 1e-14  # of a value; a smaller step or spread is no real one
 _DEPENDENT = 1e-8  # of a feature's variance is left unexplained by the features before it
 # One mistyped value must not pass for the spread of its whole column, so values are clipped at
 # so many times the size that this share of them stay within.
@@ -31,7 +32,7 @@ def feature_scales(sample: Sample, origin: Array) -> Array:
     # In units of its own spread a rare flag would look like a typo, so a step is 2.5 at most.
     steps = np.abs(values).min(axis=0, where=values != 0, initial=np.inf)
     spreads = np.maximum(spreads, np.where(spreads > 0, steps, 0) / np.sqrt(2 * np.pi))
-    varies = spreads > 1e-14 * np.abs(origin)
+    varies = spreads > ROUNDING * np.abs(origin)
     scales = np.divide(1, spreads, out=np.zeros(len(origin)), where=varies)
     complete = seen[:, varies].all(axis=1) & (np.abs(values) <= bound).all(axis=1)
     # With fewer rows, any feature follows from the others.
