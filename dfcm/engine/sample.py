@@ -53,11 +53,18 @@ class Sample(NamedTuple):
     def size(self) -> int:
         return len(self.numbers)
 
+    @property
+    def row_bytes(self) -> float:
+        """What a row's values take, on average."""
+        stored = self.values.data if is_sparse(self.values) else self.values
+        return float(max(stored.nbytes, 1) / max(self.size, 1))
+
     def take(self, which: Array | slice) -> "Sample":
-        if is_sparse(self.values) or isinstance(which, slice) or which.dtype == bool:
-            values = _stacked([self.values[which]])
-        else:  # straight from columns to columns
+        by_columns = not is_sparse(self.values) and self.values.flags.f_contiguous
+        if by_columns and not isinstance(which, slice) and which.dtype != bool:
             values = self.values.T.take(which, axis=1).T
+        else:
+            values = _stacked([self.values[which]])
         return Sample(values, self.weights[which], self.numbers[which])
 
     def without(self, numbers: Array) -> "Sample":
@@ -99,6 +106,40 @@ class Sample(NamedTuple):
         return float(self.weights.sum()) / self.effective_size
 
 
+class Drawn(NamedTuple):
+    """Rows drawn by importance, in an order in which the first so many are such a draw too."""
+
+    rows: Sample  # with their own weights
+    chances: Array  # of being in the subsets; they may exceed 1
+    keys: Array  # the multiple of its chance at which each row is drawn
+
+    @classmethod
+    def of(cls, parts: Sequence["Drawn"]) -> "Drawn":
+        """The parts' rows in the order of their keys."""
+        samples, chances, keys = zip(*parts, strict=True)
+        values, *others = zip(*samples, strict=True)
+        order = np.concatenate(keys).argsort(kind="stable")
+        weights, numbers, *rest = (np.concatenate(k)[order] for k in (*others, chances, keys))
+        return cls(Sample(_precise(_in_order(values, order)), weights, numbers), *rest)
+
+    def at(self, growth: float) -> Sample:
+        """The rows that so many times the chances draw, weighted to stand for all. It is no copy."""
+        first = slice(int(self.keys.searchsorted(growth)))
+        values, weights, numbers = (part[first] for part in self.rows)
+        return Sample(values, weights / np.minimum(1, growth * self.chances[first]), numbers)
+
+    def first(self, size: int) -> Sample:
+        """That draw which has `size` rows, or nearly all."""
+        return self.at(self.keys[min(size, len(self.keys) - 1)])
+
+    def without(self, numbers: Array) -> "Drawn":
+        if not len(numbers):
+            return self
+        kept = ~np.isin(self.rows.numbers, numbers)
+        rows = Sample(*(part[kept] for part in self.rows))
+        return Drawn(rows, self.chances[kept], self.keys[kept])
+
+
 def usable(rows: Block, numbers: Array) -> Sample:
     """The usable ones of `rows`, which bear these numbers."""
     values = as_floats(rows.values)
@@ -132,6 +173,19 @@ def _precise(values: Matrix) -> Matrix:
     largest = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
     resolves = float32_resolves(float(largest), float(np.partition(sizes, rank)[rank]))
     return values if resolves else values.astype(np.float64)
+
+
+def _in_order(parts: Sequence[Matrix], order: Array) -> Matrix:
+    """The parts' rows, stacked and then taken in this order, in one copy."""
+    if is_sparse(parts[0]):
+        return _stacked(parts)[order]
+    places, at = np.empty_like(order), 0
+    places[order] = np.arange(len(order))
+    out = np.empty((len(order), parts[0].shape[1]), np.result_type(*{k.dtype for k in parts}))
+    for part in parts:
+        out[places[at : at + len(part)]] = part
+        at += len(part)
+    return out
 
 
 def _stacked(parts: Sequence[Matrix]) -> Matrix:

@@ -19,8 +19,9 @@ from dfcm.estimators import checks, storage
 from dfcm.estimators.checkpoint import Checkpoint, State
 from dfcm.estimators.output import DistanceTransformer
 from dfcm.findings import Finding
-from dfcm.fit import predict
-from dfcm.fit.refine import Progress, in_order, refine
+from dfcm.fit import predict, stopping
+from dfcm.fit.anchors import Anchors
+from dfcm.fit.refine import Progress, Tolerance, in_order, refine
 from dfcm.models import Model
 from dfcm.notes import ClusteringWarning
 from dfcm.preprocessing import Preprocessing
@@ -44,7 +45,7 @@ class FuzzyClusterer(
     n_subsets: int | str
     subset_size: int | str | None
     max_iter: int
-    tol: float
+    tol: float | str
     checkpoint: str | os.PathLike[str] | None
     verbose: bool
     random_state: Any
@@ -66,7 +67,7 @@ class FuzzyClusterer(
         checks.integer("n_subsets", self.n_subsets, 1, MOST_SUBSETS, words=["auto"])
         checks.integer("subset_size", self.subset_size, 1, words=["auto", None])
         checks.integer("max_iter", self.max_iter, 1)
-        checks.number("tol", self.tol, 0)
+        checks.number("tol", self.tol, 0, words=["auto"])
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise ValueError(f"checkpoint must be a path or None; got {self.checkpoint!r}.")
         if self.checkpoint is not None:
@@ -120,7 +121,7 @@ class FuzzyClusterer(
             state = checkpoint and checkpoint.resume()
             state = state or self._start(rows, np.random.default_rng(seed))
             rows = rows.seen(excluded=state.outliers) if len(state.outliers) else rows
-            self._refine(rows, state, checkpoint, show)
+            self._refine(rows, state, seed, checkpoint, show)
             self._finish(rows, state, seed)
         if is_lazy(X):
             self.labels_ = predict.predict(X, self._model, None, "cluster")
@@ -136,6 +137,7 @@ class FuzzyClusterer(
         self,
         rows: Rows,
         state: State,
+        seed: int,
         checkpoint: Checkpoint | None,
         show: Callable[[Progress[Model]], None],
     ) -> None:
@@ -149,7 +151,16 @@ class FuzzyClusterer(
                     checkpoint.save(state)
                 show(progress)
 
-            refine(rows, run, self._passes(), self.tol * state.spread, on_pass)
+            tolerance = stopping.tolerance(self.tol, run.model, rows.n_rows, state.spread)
+            going = not run.converged and len(run.objectives) < self._passes()
+            anchors = self._anchors(rows, state, tolerance, seed) if going else None
+            if anchors and not run.objectives and isinstance(self.init, str):
+                run = run._replace(model=anchors.approach(run.model))
+            refine(rows, run, self._passes(), tolerance, on_pass, anchors)
+
+    def _anchors(self, rows: Rows, state: State, tolerance: Tolerance, seed: int) -> Anchors | None:
+        """What takes the refinement's steps on a sample, where that is to be done."""
+        return None
 
     def _finish(self, rows: Rows, state: State, seed: int) -> None:
         results, named_init = [], isinstance(self.init, str)
@@ -171,8 +182,8 @@ class FuzzyClusterer(
         if named_init and not found and (tiny := tiny_clusters(sizes, rows.n_rows)):
             noise = {"noise": True} if model.noise else {}
             found.append(Finding("tiny_clusters", {"clusters": tiny, **noise}))
-        if not run.converged and self.tol > 0 and self.n_iter_:
-            limits = {"max_iter": int(self.max_iter), "tol": float(self.tol)}
+        if not run.converged and self.tol != 0 and self.n_iter_:
+            limits = {"max_iter": int(self.max_iter), "tol": storage.parameters(self)["tol"]}
             found.append(Finding("not_converged", limits))
         self.findings_ = found
 

@@ -19,6 +19,7 @@ from dfcm.models.base import from_dict
 from dfcm.notes import logger
 from dfcm.start.matching import Matching
 from dfcm.start.pilot import Pilot
+from dfcm.start.pool import Subsets
 
 FORMAT, VERSION = "dfcm-checkpoint", 2
 _UNREADABLE = (
@@ -42,6 +43,7 @@ class State(NamedTuple):
     attributes: dict[str, Any]  # for the estimator, as JSON values
     pilot: Pilot | None = None  # not stored
     matching: Matching | None = None  # not stored
+    subsets: Subsets | None = None  # not stored
 
 
 class Checkpoint:

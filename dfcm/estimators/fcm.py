@@ -11,8 +11,9 @@ from dfcm.estimators import checks
 from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.checkpoint import State
 from dfcm.findings import Finding
-from dfcm.fit import local
-from dfcm.fit.refine import Progress
+from dfcm.fit import local, stopping
+from dfcm.fit.anchors import Anchors, sample_size
+from dfcm.fit.refine import Progress, Tolerance
 from dfcm.models.base import MODELS, Model, metrics
 from dfcm.selection import diagnosis, fuzzifier
 from dfcm.start.divide import Plan, Start, divide_and_conquer, subsets_for
@@ -40,8 +41,10 @@ class FuzzyCMeans(FuzzyClusterer):
     noise : float, "auto" or None, default=None
         Adds a noise cluster at this distance from every row.
     max_iter : int, default=300
-    tol : float, default=1e-4
+    tol : float or "auto", default="auto"
         Stop once no centre moves by this share of the data's spread. 0 runs `max_iter` passes.
+        "auto" is 1e-4 below 20,000 rows. From there on it stops once further passes would move the
+        centres by much less than their sampling error, and takes most steps on a sample.
     checkpoint : path, optional
         A file written after each pass. The same call on the same data goes on from it.
     verbose : bool, default=False
@@ -89,7 +92,7 @@ class FuzzyCMeans(FuzzyClusterer):
         metric: str = "euclidean",
         noise: float | str | None = None,
         max_iter: int = 300,
-        tol: float = 1e-4,
+        tol: float | str = "auto",
         checkpoint: str | os.PathLike[str] | None = None,
         verbose: bool = False,
         random_state: Any = None,
@@ -124,28 +127,43 @@ class FuzzyCMeans(FuzzyClusterer):
         if not isinstance(self.init, str):
             return self._given_start(rows, rng)
         pilot = self._pilot(rows, rng)
-        start = divide_and_conquer(rows, pilot, self._plan(), rng)
+        start = divide_and_conquer(rows, pilot, self._plan(rows), rng)
         return self._state(pilot, start, [Progress(self._initial(pilot, start, rng))])
 
     def _given_start(self, rows: Rows, rng: np.random.Generator) -> State:
         centers = checks.initial_centers(self.init, self.n_clusters, rows.n_features)
-        pilot, plan = self._pilot(rows, rng), self._plan()
+        pilot, plan = self._pilot(rows, rng), self._plan(rows)
         if plan.noise is None:
             usual = plan._replace(m=plan.m or fuzzifier.USUAL)
             plan = plan._replace(noise=divide_and_conquer(rows, pilot, usual, rng).model.noise)
         model, m = pilot.like.replaced(noise=plan.noise).with_centers(centers), plan.m
         model = pilot.calibrated(model, rows.view.excluded)
+        subsets = None
         if m is None:
-            subsets = subsets_for(rows, pilot, model, local.new_seed(rng))
+            subsets = subsets_for(rows, pilot, model, local.new_seed(rng), anchored=plan.anchored)
             (m,) = subsets.run(partial(choose_m_from, model, pilot.sample, local.new_seed(rng)))
         runs = [Progress(model.with_m(m or fuzzifier.USUAL))]
-        return State(runs, pilot.spread, rows.view.excluded, pilot.findings, {}, pilot)
+        return State(runs, pilot.spread, rows.view.excluded, pilot.findings, {}, pilot, None, subsets)
 
-    def _plan(self) -> Plan:
+    def _plan(self, rows: Rows | None = None) -> Plan:
         m = None if isinstance(self.m, str) else float(self.m)
         exponent = MODELS[self.metric].exponent
         noise = None if isinstance(self.noise, str) else float(self.noise or 0) ** (1 / exponent)
-        return Plan(checks.counts(self.n_clusters), m, noise, self.n_subsets, self.subset_size)
+        plan = Plan(checks.counts(self.n_clusters), m, noise, self.n_subsets, self.subset_size)
+        return plan._replace(anchored=rows is not None and self._is_anchored(rows))
+
+    def _is_anchored(self, rows: Rows) -> bool:
+        return stopping.by_gain(self.tol, MODELS[self.metric], rows.n_rows)
+
+    def _anchors(self, rows: Rows, state: State, tolerance: Tolerance, seed: int) -> Anchors | None:
+        if not self._is_anchored(rows):
+            return None
+        model, rng = state.runs[0].model, np.random.default_rng(seed)
+        pilot, c = state.pilot or self._pilot(rows, rng), len(model.centers)
+        if not (size := sample_size(pilot.sample, pilot.n_usable, c)):
+            return None
+        subsets = state.subsets or subsets_for(rows, pilot, model, seed, anchored=True)
+        return Anchors(subsets.run_on_drawn, size, c, tolerance)
 
     def _pilot(self, rows: Rows, rng: np.random.Generator) -> Pilot:
         fewest, most = self._plan().count_range(rows.n_rows)
@@ -162,7 +180,8 @@ class FuzzyCMeans(FuzzyClusterer):
     def _state(self, pilot: Pilot, start: Start, runs: list[Progress[Any]]) -> State:
         matching = start.matching if self.init == "divide-and-conquer" else None
         findings, scores = pilot.findings + start.findings, {"count_scores_": start.count_scores}
-        return State(runs, pilot.spread, start.subsets.outliers, findings, scores, pilot, matching)
+        stored = runs, pilot.spread, start.subsets.outliers, findings, scores
+        return State(*stored, pilot, matching, start.subsets)
 
     def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[Finding]:
         if any(finding.code == "no_evidence" for finding in state.findings):

@@ -65,7 +65,7 @@ class GathGeva(EllipsoidClusterer):
         n_subsets: int | str = "auto",
         subset_size: int | str | None = "auto",
         max_iter: int = 300,
-        tol: float = 1e-4,
+        tol: float | str = "auto",
         checkpoint: str | os.PathLike[str] | None = None,
         verbose: bool = False,
         random_state: Any = None,

@@ -60,7 +60,7 @@ class PSOFuzzyCMeans(FuzzyCMeans):
         metric: str = "euclidean",
         noise: float | str | None = None,
         max_iter: int = 300,
-        tol: float = 1e-4,
+        tol: float | str = "auto",
         checkpoint: str | os.PathLike[str] | None = None,
         verbose: bool = False,
         random_state: Any = None,
@@ -108,7 +108,7 @@ class PSOFuzzyCMeans(FuzzyCMeans):
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
         if isinstance(self.init, str):
             pilot = self._pilot(rows, rng)
-            start = divide_and_conquer(rows, pilot, self._plan(), rng)
+            start = divide_and_conquer(rows, pilot, self._plan(rows), rng)
             state, subsets, like = self._state(pilot, start, []), start.subsets, start.model
             first = None if self.init == "paper" else self._initial(pilot, start, rng)
         else:

@@ -4,14 +4,27 @@ A plain step is minus the objective's gradient divided by twice each cluster's m
 yields a gradient for free. Anderson mixing needs a third more passes, as it is drawn to saddles.
 """
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from dfcm.arrays import Array
+from dfcm.models.base import Model, Totals
 
 _MEMORY = 8  # pairs of moves and gradients that shape the step
 _MOST_VALUES = 2**22  # shortens the memory where centres are huge, as for text
 # The trust region, in plain steps. It doubles when it binds, and is quartered after a failure.
 _FIRST_REACH, _LEAST_REACH = 50.0, 2.0
+_STEPS_AHEAD = 20  # that may each gain as much as the first, before there is a history
+
+
+class Proposal(NamedTuple):
+    """Where to look in place of the plain step's centres."""
+
+    centers: Array | None = None
+    left: float = math.inf  # of the objective, to gain by going on
+    checked: bool = False  # on a sample, so that a fit may end there
 
 
 class Accelerator:
@@ -21,13 +34,22 @@ class Accelerator:
         self._pairs: list[tuple[Array, Array, float]] = []  # move, change of gradient, their dot
         self._reach = _FIRST_REACH
         self._length = self._stride = 1.0
+        self._objective = math.inf
 
     def retreat(self) -> None:
         """The last proposal raised the objective."""
         self._reach, self._stride = max(_LEAST_REACH, self._length / 4), 1.0
 
-    def propose(self, centers: Array, stepped: Array, mass: Array) -> Array | None:
-        """Where to look in place of `stepped`; None until there is a history."""
+    def propose(self, model: Model, totals: Totals, stepped: Model) -> Proposal:
+        """The gain that is left is taken for that of the last step or the next, if that is more."""
+        centers = self._jump(model.centers, stepped.centers, model.curvature(totals.sums))
+        gained, self._objective = self._objective - totals.objective, totals.objective
+        if centers is None:
+            return Proposal(None, _STEPS_AHEAD * gain(model, totals, stepped, stepped.centers))
+        return Proposal(centers, max(gained, gain(model, totals, stepped, centers)))
+
+    def _jump(self, centers: Array, stepped: Array, mass: Any) -> Array | None:
+        """None until there is a history."""
         plain, mass = (stepped - centers).ravel(), np.where(mass > 0, mass, 1.0).ravel()
         point, gradient = centers.ravel(), -mass * plain
         last, self._last = self._last, (point, gradient)
@@ -60,6 +82,12 @@ class Accelerator:
         for (move, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
             step += (share - _dot(change, step) / curvature) * move
         return step
+
+
+def gain(model: Model, totals: Totals, stepped: Model, centers: Array) -> float:
+    """By how much the objective falls on the way to `centers`, if its minimum is there."""
+    pull = model.curvature(totals.sums) * (stepped.centers - model.centers)
+    return _dot(pull.ravel(), (centers - model.centers).ravel())
 
 
 def _dot(a: Array, b: Array) -> float:

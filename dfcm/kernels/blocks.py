@@ -7,6 +7,7 @@ import numpy as np
 
 from dfcm.arrays import Array, Matrix
 from dfcm.kernels import sweep as compiled
+from dfcm.kernels.euclidean import DenseEuclidean
 from dfcm.kernels.search import KernelSpace, Search, search
 from dfcm.kernels.sparse import Csr
 
@@ -49,6 +50,8 @@ def sweep(
     content: int = compiled.MEMBERSHIPS,
 ) -> float:
     """Fill the outputs that are given, as `sweep.sweep` describes, and return the objective."""
+    if isinstance(kernel, DenseEuclidean) and labels is None and table is None:
+        kernel = kernel._replace(by_products=True)
     labels = _NO_LABELS if labels is None else labels
     table = _NO_TABLE if table is None else table
     native = _native(rows, weights, kernel)
@@ -63,8 +66,8 @@ def sweep(
 def searched(rows: Matrix, weights: Array, kernel: Any, stages: Search, seed: int) -> Array:
     """The centres that `search` reaches on finite rows."""
     native, centers = _native(rows, weights, kernel), np.array(kernel.centers, order="C")
-    if getattr(native[0], "dtype", None) == np.float32:
-        kernel = kernel._replace(guarded=False)  # a sample is in float32 only where that suffices
+    if isinstance(kernel, DenseEuclidean):  # a sample is in float32 only where that suffices
+        kernel = kernel._replace(guarded=False, by_products=True)
     outputs = _NO_SUMS, _NO_LABELS, _NO_TABLE, _NO_TABLE, compiled.MEMBERSHIPS
     space = KernelSpace(kernel, compiled.sweep.address(*native, kernel, *outputs))
     search(*native, space, centers, stages, seed)

@@ -37,16 +37,24 @@ class Importance(NamedTuple):
     by_excess: float
     typical: float
     least: float
+    growth: float  # rows are picked with so many times their chance
 
 
 @kernel
 def pick_by_importance(
-    costs: Array, weights: Array, rule: Importance, most: float, seed: int, first: int, picks: Array
+    costs: Array,
+    weights: Array,
+    rule: Importance,
+    most: float,
+    seed: int,
+    first: int,
+    picks: Array,
+    keys: Array,
 ) -> int:
     """Pick each row with its chance, and about `most` at most for their excess.
 
-    Returns their count. It leaves their places in `picks`, and in `costs` their chances, which may
-    exceed 1.
+    Returns their count. It leaves their places in `picks`, in `costs` their chances, which may
+    exceed 1, and in `keys` the least growth at which each would be picked.
     """
     for j in range(len(costs)):
         costs[j] = max(0.0, costs[j] - rule.typical)
@@ -59,11 +67,12 @@ def pick_by_importance(
     for j in range(len(costs)):  # apart from the next loop, so that it vectorises
         chance = rule.by_weight * (weights[j] if len(weights) else 1.0) + by_excess * costs[j]
         chance = max(rule.least, chance)
-        costs[j] = chance if uniform(seed, first + j) < chance else 0.0
+        costs[j] = chance if uniform(seed, first + j) < rule.growth * chance else 0.0
     found = 0
     for j in range(len(costs)):
         if costs[j] > 0:
             picks[found], costs[found] = j, costs[j]
+            keys[found] = uniform(seed, first + j) / costs[j]
             found += 1
     return found
 

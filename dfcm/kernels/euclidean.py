@@ -5,13 +5,13 @@ observed features is scaled up to all: the partial distance.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.kernels.jit import inlined, kernel, leaf
-from dfcm.kernels.simd import filled, if_less, lanes, load, store, total
+from dfcm.kernels.simd import filled, filled_pair, if_less, lanes, load, load_pair, store, total
 from dfcm.kernels.tile import (
     GAPS,
     INFINITE,
@@ -34,6 +34,8 @@ UNKNOWN = np.empty(0)  # in place of the variances
 
 _FLOAT32_RATIO = 1e5  # of its seven digits, two are then left for the finest length
 _FLOAT32_RANGE = 1e30  # leaves room to scale, to subtract and to add up
+_CANCELLED = 2.0**-13  # of |x|^2; a smaller D has under three good digits in float32
+_FEWEST_PRODUCTS = 12  # features; with fewer, differences cost no more
 
 
 class DenseEuclidean(NamedTuple):
@@ -45,6 +47,7 @@ class DenseEuclidean(NamedTuple):
     cosine: bool = False
     variances: Array = UNKNOWN  # (features,), float64
     guarded: bool = True  # rows that float32 cannot measure count as INFINITE
+    by_products: bool = False  # faster, and a few digits short: for steps, but not for results
 
     def open(self, rows: Array) -> Tile:
         """A tile whose frame lies at the centres, so that offsets and units cost no digits."""
@@ -60,10 +63,14 @@ class DenseEuclidean(NamedTuple):
             largest = max(largest, max(-low, high))
         scale = COSINE_RADIUS if self.cosine else math.ldexp(1.0, -math.frexp(largest)[1])
         framed = np.empty((c, p), rows.dtype)
+        tile = new_tile(framed, origin, scale, p, c, np.empty((2, c, p + 1), np.float64))
         for i in range(c):
+            square = 0.0
             for f in range(p):
                 framed[i, f] = (centers[i, f] - origin[f]) * scale
-        return new_tile(framed, origin, scale, p, c, np.empty((2, c, p + 1), np.float64))
+                square += 1.0 * framed[i, f] * framed[i, f]  # in float64
+            tile.center_squares[i] = square
+        return tile
 
     def unit(self, tile: Tile) -> float:
         """The length, in the input's units, of a distance of 1 in the tile."""
@@ -75,7 +82,8 @@ class DenseEuclidean(NamedTuple):
             normalize_rows(tile, count)
         if state == GAPS and len(self.variances):
             _drop_upscale(tile, count)
-        _squared_distances(tile, count, state == GAPS)
+        wide = rows.shape[1] >= _FEWEST_PRODUCTS and len(self.centers) > 2
+        _squared_distances(tile, count, state == GAPS, self.by_products and wide and state != GAPS)
         if state == GAPS and len(self.variances):
             _add_variances(tile, count, self.variances)
         guarded = self.guarded and rows.itemsize == 4
@@ -147,44 +155,61 @@ def _add_variances(tile: Tile, count: int, variances: Array) -> None:
 
 
 @leaf
-def _squared_distances(tile: Tile, count: int, gaps: bool) -> None:
-    c = len(tile.centers)
-    for j in range(0, padded(count), 2 * lanes(tile.values)):
+def _squared_distances(tile: Tile, count: int, gaps: bool, by_products: bool) -> None:
+    """A block of four centres by a pair of vectors at a time, so that sums stay in registers."""
+    values, (c, p) = tile.values, tile.centers.shape
+    for j in range(0, padded(count), 2 * lanes(values)):
+        squares = filled_pair(values, 0.0)
+        for f in range(p if by_products else 0):
+            x = load_pair(values, f, j)
+            squares += x * x
         for i in range(0, c, 4):
+            if by_products and _by_products(tile, i, j, squares):
+                continue
             if i + 2 < c:
-                _distance_block(tile, i, j, gaps, True)
+                _by_differences(tile, i, j, gaps, True)
             else:
-                _distance_block(tile, i, j, gaps, False)
+                _by_differences(tile, i, j, gaps, False)
 
 
 @inlined
-def _distance_block(tile: Tile, i: int, j: int, gaps: bool, four: bool) -> None:
-    """Four centres, or two, by two vectors of rows, so that the sums stay in registers.
+def _by_products(tile: Tile, i: int, j: int, squares: Any) -> bool:
+    """D as |x|^2 - 2xv + |v|^2, at half the work. False if that cancels, as near a tight cluster."""
+    values, centers, table, own = tile.values, tile.centers, tile.table, tile.center_squares
+    c, p = centers.shape
+    i1, i2, i3 = min(i + 1, c - 1), min(i + 2, c - 1), min(i + 3, c - 1)
+    a0 = a1 = a2 = a3 = filled_pair(values, 0.0)
+    for f in range(p):
+        x = load_pair(values, f, j)
+        a0, a1 = a0 + x * centers[i, f], a1 + x * centers[i1, f]
+        a2, a3 = a2 + x * centers[i2, f], a3 + x * centers[i3, f]
+    upscale, least = load_pair(tile.per_row, UPSCALE, j), squares
+    for k, product in (i, a0), (i1, a1), (i2, a2), (i3, a3):
+        d = (squares - 2.0 * product) + own[k]
+        least = if_less(d, least, d, least)
+        store(table, k, j, d * upscale)
+    return bool(total(if_less(least, _CANCELLED * squares, 1.0, 0.0)) == 0)
 
-    Differences are taken directly: |x|^2 - 2xv + |v|^2 would cancel for tight clusters.
-    """
+
+@inlined
+def _by_differences(tile: Tile, i: int, j: int, gaps: bool, four: bool) -> None:
     values, centers, table = tile.values, tile.centers, tile.table
     c, p = centers.shape
-    k, i1, i2, i3 = j + lanes(values), min(i + 1, c - 1), min(i + 2, c - 1), min(i + 3, c - 1)
-    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = filled(values, 0.0)
+    i1, i2, i3 = min(i + 1, c - 1), min(i + 2, c - 1), min(i + 3, c - 1)
+    a0 = a1 = a2 = a3 = filled_pair(values, 0.0)
     for f in range(p):
-        x, y = load(values, f, j), load(values, f, k)
+        x = load_pair(values, f, j)
         v0, v1, v2, v3 = centers[i, f], centers[i1, f], centers[i2, f], centers[i3, f]
         if gaps:
-            s, t = load(tile.observed, f, j), load(tile.observed, f, k)
+            s = load_pair(tile.observed, f, j)
             d0, d1, d2, d3 = x - s * v0, x - s * v1, x - s * v2, x - s * v3
-            e0, e1, e2, e3 = y - t * v0, y - t * v1, y - t * v2, y - t * v3
         else:
             d0, d1, d2, d3 = x - v0, x - v1, x - v2, x - v3
-            e0, e1, e2, e3 = y - v0, y - v1, y - v2, y - v3
         a0, a1, a2, a3 = a0 + d0 * d0, a1 + d1 * d1, a2 + d2 * d2, a3 + d3 * d3
-        b0, b1, b2, b3 = b0 + e0 * e0, b1 + e1 * e1, b2 + e2 * e2, b3 + e3 * e3
-    s, t = load(tile.per_row, UPSCALE, j), load(tile.per_row, UPSCALE, k)
-    store(table, i, j, a0 * s), store(table, i, k, b0 * t)
-    store(table, i1, j, a1 * s), store(table, i1, k, b1 * t)
+    s = load_pair(tile.per_row, UPSCALE, j)
+    store(table, i, j, a0 * s), store(table, i1, j, a1 * s)
     if four:  # otherwise the compiler drops their arithmetic too
-        store(table, i2, j, a2 * s), store(table, i2, k, b2 * t)
-        store(table, i3, j, a3 * s), store(table, i3, k, b3 * t)
+        store(table, i2, j, a2 * s), store(table, i3, j, a3 * s)
 
 
 @leaf

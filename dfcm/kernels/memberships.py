@@ -3,7 +3,7 @@
 from typing import Any
 
 from dfcm.kernels.jit import leaf
-from dfcm.kernels.simd import filled, if_less, lanes, load, power, store, total
+from dfcm.kernels.simd import filled_pair, if_less, lanes, load_pair, power, store, total
 from dfcm.kernels.tile import COST, LABEL, NEAREST, SECOND, UPSCALE, WEIGHT, Tile, padded
 
 
@@ -19,12 +19,12 @@ def find_nearest(tile: Tile, count: int, c: int, ranked: bool) -> None:
     """Record each row's smallest distance; if `ranked`, also its cluster and the next smallest."""
     table, per_row = tile.table, tile.per_row
     ceiling = 1e36 if table.itemsize == 4 else 1e300  # stands in for a distance that overflowed
-    for j in range(0, padded(count), lanes(table)):
-        nearest = second = filled(table, ceiling)
-        label = filled(table, 0.0)
+    for j in range(0, padded(count), 2 * lanes(table)):
+        nearest = second = filled_pair(table, ceiling)
+        label = filled_pair(table, 0.0)
         if ranked:
             for i in range(c):
-                d = load(table, i, j)
+                d = load_pair(table, i, j)
                 second = if_less(d, nearest, nearest, if_less(d, second, d, second))
                 label = if_less(d, nearest, i, label)
                 nearest = if_less(d, nearest, d, nearest)
@@ -32,7 +32,7 @@ def find_nearest(tile: Tile, count: int, c: int, ranked: bool) -> None:
             store(per_row, SECOND, j, second)
         else:
             for i in range(c):
-                d = load(table, i, j)
+                d = load_pair(table, i, j)
                 nearest = if_less(d, nearest, d, nearest)
         store(per_row, NEAREST, j, nearest)
 
@@ -47,13 +47,13 @@ def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool, k
     table, per_row = tile.table, tile.per_row
     floor = 1e-36 if table.itemsize == 4 else 1e-300  # keeps 0/0 from a row that is on a centre
     exponent = 1 / (m - 1)
-    objective = filled(table, 0.0)
-    for j in range(0, padded(count), lanes(table)):
-        nearest = load(per_row, NEAREST, j)
+    objective = filled_pair(table, 0.0)
+    for j in range(0, padded(count), 2 * lanes(table)):
+        nearest = load_pair(per_row, NEAREST, j)
         least = if_less(nearest, floor, floor, nearest)
-        s = filled(table, 0.0)
+        s = filled_pair(table, 0.0)
         for i in range(c if kept or m != 1 else 0):
-            d = load(table, i, j)
+            d = load_pair(table, i, j)
             if m == 1:
                 r = q = if_less(least, d, 0.0, 1.0)
             else:
@@ -66,11 +66,11 @@ def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool, k
         s = if_less(s, 1.0, 1.0, s)
         share = 1.0 / s
         share_m = share * share if m == 2 else share if m == 1 else power(share, m)
-        weight, upscale = load(per_row, WEIGHT, j), load(per_row, UPSCALE, j)
+        weight, upscale = load_pair(per_row, WEIGHT, j), load_pair(per_row, UPSCALE, j)
         cost = if_less(0.0, upscale, nearest * s * share_m, 0.0)
         store(per_row, COST, j, cost)
         objective += weight * cost
         factor = weight * upscale * share_m if for_sums else share
         for i in range(c if kept else 0):
-            store(table, i, j, load(table, i, j) * factor + even)
+            store(table, i, j, load_pair(table, i, j) * factor + even)
     return total(objective)  # type: ignore[no-any-return]

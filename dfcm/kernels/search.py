@@ -22,6 +22,11 @@ _MOST_SWAPS = 200  # bounds the time for thousands of clusters
 _MOST_CANDIDATES = 128  # places that one round weighs; bounds its table of rows x candidates
 # A swap must gain this share of the objective, or of one cluster's part. Less is only more steps.
 _LEAST_GAIN, _LEAST_GAIN_OF_A_CLUSTER = 1e-3, 0.05
+# Where steps are dear it must also gain a share for each multiplication in one. The most that is
+# asked is well below what a cluster of its own gains, so only a continuum is searched less.
+_GAIN_OF_A_PRODUCT, _MOST_GAIN_OF_A_CLUSTER = 2e-9, 0.25
+_PER_MEMBERSHIP = 16  # multiplications, that it costs about as much as
+_CLUSTERS_PER_MOVE = 32  # among many clusters, a swap moves several centres at once
 _NOISE_SHARE = 0.8  # of the mean squared distance, which is taken for a row's own noise
 _LEAST_REACH, _BLIND_REACH = 0.1, 0.5  # of the way to a row; at 0 it would be its own centre again
 _ORDINARY_ODDS = 1e-3  # keeps a draw possible where all rows fit equally well
@@ -85,11 +90,22 @@ def search(
     compiled, given = isinstance(space, KernelSpace), (rows, weights, space, centers)
     begin, swap = (_begin, _swap) if compiled else (_begin.interpreted, _swap.interpreted)
     objective, failed = begin(*given, stages.seeding, stages.steps, stages.tol, seed), 0
-    for attempt in range(min(2 * len(centers), _MOST_SWAPS) + 4 * stages.rounds):
+    c, stored = len(centers), rows if isinstance(rows, np.ndarray) else rows.data
+    cost = _GAIN_OF_A_PRODUCT * c * (stored.size + _PER_MEMBERSHIP * len(weights))
+    least = min(_LEAST_GAIN, _LEAST_GAIN_OF_A_CLUSTER / c)
+    moves = min(1 + c // _CLUSTERS_PER_MOVE, _MOST_CANDIDATES // 4)
+    for attempt in range(min(2 * c, _MOST_SWAPS) + 4 * stages.rounds):
         if failed >= stages.rounds:
             break
-        before, objective = objective, swap(*given, objective, failed > 0, seed + attempt + 1)
-        failed = 0 if objective < before else failed + 1
+        margin = max(least, min(cost, _MOST_GAIN_OF_A_CLUSTER * moves / c))
+        before = objective
+        objective = swap(*given, objective, moves, margin, failed > 0, seed + attempt + 1)
+        if objective < before:
+            failed = 0
+        elif moves > 1:
+            moves = max(1, moves // 3)
+        else:
+            failed += 1
 
 
 @kernel
@@ -125,15 +141,36 @@ def _begin(
 def _descend(
     rows: Any, weights: Array, space: Any, centers: Array, steps: int, tol: float, target: float
 ) -> float:
-    """Take FCM steps while the objective falls by `tol`, and fast enough to reach `target`."""
-    objective = math.inf
+    """Take FCM steps while the objective falls by `tol`, and fast enough to reach `target`.
+
+    Each step starts some way on in the direction of the last (Nesterov), unless that goes uphill.
+    """
+    c, p = centers.shape
+    ahead, objective, run = np.empty((c, p), np.float64), math.inf, 0
+    for i in range(c):
+        _copy(centers[i], ahead[i])
     for step in range(steps):
-        before = objective
-        objective = _step(space, rows, weights, centers)
-        fall = before - objective
+        reached = _step(space, rows, weights, ahead)
+        fall = objective - reached
+        if run > 1 and not fall > 0:
+            run = 0
+            for i in range(c):
+                _copy(centers[i], ahead[i])
+            continue
+        objective, run = reached, run + 1
+        _advance(centers, ahead, (run - 1) / (run + 2))
         if not fall > tol * objective or objective - fall * (steps - step) / 2 > target:
             break
     return objective
+
+
+@loop
+def _advance(centers: Array, ahead: Array, momentum: float) -> None:
+    """Move `centers` to `ahead`, and that on by a share of the same move."""
+    for i in range(centers.shape[0]):
+        for f in range(centers.shape[1]):
+            move, centers[i, f] = ahead[i, f] - centers[i, f], ahead[i, f]
+            ahead[i, f] += momentum * move
 
 
 @kernel
@@ -143,16 +180,21 @@ def _swap(
     space: Any,
     centers: Array,
     objective: float,
+    moves: int,
+    margin: float,
     blindly: bool,
     seed: int,
 ) -> float:
-    """Try to move a centre that is little missed to where rows fit worst, or `blindly` anywhere."""
+    """Try to move centres that are little missed to where rows fit worst, or `blindly` anywhere.
+
+    The move is kept if it gains a share `margin` of the objective.
+    """
     n, (c, p) = len(weights), centers.shape
     labels, fits = np.empty(n, np.int32), np.empty((3, n), np.float64)
     _measure(space, rows, weights, centers, labels, fits)
     nearest, second, work = fits[FIT_NEAREST], fits[FIT_SECOND], fits[0]
-    missed = np.empty(c, np.float64)
-    typical = _weigh(weights, labels, nearest, second, blindly, seed, missed, work)
+    missed, odds = np.empty(c, np.float64), np.empty(n, np.float64)
+    typical = _weigh(weights, labels, nearest, second, blindly, seed, missed, odds)
     if c == 1 or not typical > 0:
         return objective
 
@@ -161,7 +203,7 @@ def _swap(
     k = min(c + 4, _MOST_CANDIDATES)
     picks, owners = np.empty(k, np.int32), np.empty(k, np.int32)
     candidates, table = np.empty((k, p), np.float64), np.empty((k, n), np.float64)
-    _draw(work, picks, seed, c)
+    _draw(odds, picks, seed, c)
     for t in range(k):
         j = picks[t]
         owners[t] = labels[j]
@@ -171,19 +213,19 @@ def _swap(
         _place(space, rows, j, centers[labels[j]], reach, candidates[t])
     _measure(space, rows, weights, candidates, picks[:0], table)
 
-    margin = min(_LEAST_GAIN, _LEAST_GAIN_OF_A_CLUSTER / c)
     trial = np.empty((c, p), np.float64)
     steps: Any = np.intp(_TRIAL_STEPS)  # for a literal, numba would compile `_descend` again
-    for attempt in range(min(_TRIALS, c)):
-        moved = 0
+    for attempt in range(min(_TRIALS, c) if moves == 1 else 1):
+        _copy(nearest, work)
         for i in range(c):
-            moved = i if missed[i] < missed[moved] else moved
             _copy(centers[i], trial[i])
-        missed[moved] = math.inf
-        _remove(moved, labels, nearest, second, work)
-        best = _best_candidate(weights, work, table, owners, moved)
-        best = (seed + attempt * k // _TRIALS) % k if blindly else best
-        _copy(candidates[best], trial[moved])
+        for _ in range(moves):
+            moved = _least_missed(missed, centers, moves > 1)
+            _remove(moved, labels, second, work)
+            best = _best_candidate(weights, work, table, owners, moved)
+            best = (seed + attempt * k // _TRIALS) % k if blindly else best
+            _copy(candidates[best], trial[moved])
+            _admit(weights, table[best], work, odds)
         target = objective * (1 - margin)
         reached = _descend(rows, weights, space, trial, steps, margin / 4, target)
         if reached < target:
@@ -233,10 +275,26 @@ def _admit(weights: Array, squares: Array, nearest: Array, odds: Array) -> None:
 
 
 @loop
-def _remove(i: int, labels: Array, nearest: Array, second: Array, out: Array) -> None:
-    """Each row's squared distance if centre i were gone."""
+def _least_missed(missed: Array, centers: Array, with_others: bool) -> int:
+    """Strike the least missed centre off the list. Its nearest other must stay if others go too."""
+    moved, partner, least = 0, 0, math.inf
+    for i in range(len(missed)):
+        moved = i if missed[i] < missed[moved] else moved
+    for i in range(len(missed) if with_others else 0):
+        square = 0.0
+        for f in range(centers.shape[1]):
+            square += (centers[i, f] - centers[moved, f]) * (centers[i, f] - centers[moved, f])
+        if i != moved and square < least:
+            partner, least = i, square
+    missed[moved] = missed[partner if with_others else moved] = math.inf
+    return moved
+
+
+@loop
+def _remove(i: int, labels: Array, second: Array, nearest: Array) -> None:
+    """Bring each row's `nearest` squared distance up to date for centre i being gone."""
     for j in range(len(labels)):
-        out[j] = second[j] if labels[j] == i else nearest[j]
+        nearest[j] = second[j] if labels[j] == i else nearest[j]
 
 
 @loop

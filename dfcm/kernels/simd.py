@@ -1,6 +1,7 @@
 """A vector register as a numba value, so that kernels say how they are vectorised.
 
-A vector holds `lanes(array)` consecutive numbers and supports `+ - * /`, with scalars too.
+A vector holds `lanes(array)` consecutive numbers and supports `+ - * /`, with scalars too. A pair
+is a vector of two registers, whose instructions alternate, so that neither half waits for its own.
 LLVM's own vectoriser neither blocks loops over registers nor vectorises `pow`, and takes several
 times longer to compile. This is the only file that speaks LLVM, and it names no instruction set.
 """
@@ -26,13 +27,13 @@ Emit = Callable[..., Any]
 
 
 class VectorType(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, registers: int = 1) -> None:
         self.dtype = dtype
-        self.lanes = _REGISTER_BITS // dtype.bitwidth
+        self.lanes = registers * _REGISTER_BITS // dtype.bitwidth
         self.scalar = ir.DoubleType() if dtype.bitwidth == 64 else ir.FloatType()
         self.floats = ir.VectorType(self.scalar, self.lanes)
         self.integers = ir.VectorType(ir.IntType(dtype.bitwidth), self.lanes)
-        super().__init__(f"Vector({dtype})")
+        super().__init__(f"Vector({dtype}, {registers})")
 
 
 @register_model(VectorType)
@@ -44,9 +45,9 @@ class _VectorModel(models.PrimitiveModel):
 class _Emitter:
     """Writes the instructions of one operation on vectors of one type."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
+    def __init__(self, context: Any, builder: Any, signature: Any, registers: int = 1) -> None:
         self.context, self.ir, self.kinds = context, builder, signature.args
-        self.vector = _vector_among(self.kinds)
+        self.vector = _vector_among(self.kinds, registers)
 
     def vectors(self, *values: Any) -> list[Any]:
         """The operation's arguments, with each scalar repeated across the lanes."""
@@ -71,22 +72,24 @@ class _Emitter:
         return self.vector.integers([value] * self.vector.lanes)
 
 
-def _vector_among(kinds: tuple[Any, ...]) -> VectorType:
-    return VectorType(next(k.dtype for k in kinds if isinstance(k, VectorType | types.Array)))
+def _vector_among(kinds: tuple[Any, ...], registers: int) -> VectorType:
+    """The first vector's type, or else that of so many registers of the first array's numbers."""
+    given = next((kind for kind in kinds if isinstance(kind, VectorType)), None)
+    return given or VectorType(kinds[0].dtype, registers)
 
 
 def _operation(
-    returns: Callable[[VectorType], Any] = lambda vector: vector,
+    returns: Callable[[VectorType], Any] = lambda vector: vector, registers: int = 1
 ) -> Callable[[Emit], Emit]:
     """Turn `emit(emitter, *arguments)` into a function that compiled code can call."""
 
     def register(emit: Emit) -> Emit:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return emit(_Emitter(context, builder, signature), *values)
+            return emit(_Emitter(context, builder, signature, registers), *values)
 
         @wraps(emit)
         def typer(context: Any, *kinds: Any) -> Any:
-            return returns(_vector_among(kinds))(*map(types.unliteral, kinds)), lower
+            return returns(_vector_among(kinds, registers))(*map(types.unliteral, kinds)), lower
 
         return builtin(typer)
 
@@ -117,16 +120,18 @@ def lanes(emit: _Emitter, array: Any) -> Any:
     return cgutils.intp_t(emit.vector.lanes)
 
 
-@_operation()
-def filled(emit: _Emitter, array: Any, value: Any) -> Any:
+def _filled(emit: _Emitter, array: Any, value: Any) -> Any:
     """A vector of the array's precision, with `value` in every lane."""
     return emit.spread(value, emit.kinds[1])
 
 
-@_operation()
-def load(emit: _Emitter, array: Any, i: Any, j: Any) -> Any:
+def _load(emit: _Emitter, array: Any, i: Any, j: Any) -> Any:
     """The numbers that lie in memory from `array[i, j]` on."""
     return emit.ir.load(emit.address(array, i, j, emit.vector.floats), align=1)
+
+
+filled, filled_pair = _operation()(_filled), _operation(registers=2)(_filled)
+load, load_pair = _operation()(_load), _operation(registers=2)(_load)
 
 
 @_operation()

@@ -29,9 +29,9 @@ class Csr(NamedTuple):
 class SparseEuclidean(NamedTuple):
     """`DenseEuclidean` for `Csr` rows. Its tile keeps centres and sums as features x clusters.
 
-    `origin` holds each |v|^2. Two tables are filled only when a row needs them: `values` is the
-    tree of `_add_squares`, and `observed` has two masses for each feature: of the rows whose value
-    was added as a difference, then of those with a gap. The last line of each says if it is filled.
+    Two tables are filled only when a row needs them: `values` is the tree of `_add_squares`, and
+    `observed` has two masses for each feature: of the rows whose value was added as a difference,
+    then of those with a gap. The last line of each says if it is filled.
     """
 
     centers: Array
@@ -54,7 +54,8 @@ class SparseEuclidean(NamedTuple):
         tables = np.empty((3 * p + 2, c), np.float64)
         tree, masses = tables[: p + 1], tables[p + 1 :]
         tree[-1, 0] = masses[-1, 0] = False
-        return Tile(tree, t.spare, masses, t.table, t.per_row, centers, squares, t.sums, scale)
+        parts = tree, t.spare, masses, t.table, t.per_row
+        return Tile(*parts, centers, squares, squares[:0], t.sums, scale)
 
     def unit(self, tile: Tile) -> float:
         return 1.0
@@ -84,7 +85,7 @@ class SparseEuclidean(NamedTuple):
                         missing += self.variances[rows.indices[k]] * tile.scale**2
             tile.per_row[UPSCALE, j], tile.spare[_STRETCH, j] = upscale, stretch
             for i in range(c):
-                distance[i] = tile.origin[i] + square * stretch**2
+                distance[i] = tile.center_squares[i] + square * stretch**2
             for k in range(first, last):
                 x, center = rows.data[k] * stretch, tile.centers[rows.indices[k]]
                 if math.isnan(x):
@@ -95,7 +96,7 @@ class SparseEuclidean(NamedTuple):
                         distance[i] -= 2 * x * center[i]
             cancelled = False
             for i in range(c):
-                cancelled |= distance[i] < _CANCELLED * tile.origin[i]
+                cancelled |= distance[i] < _CANCELLED * tile.center_squares[i]
             if cancelled:
                 _measure_differences(rows, first, last, stretch, tile)
             tile.spare[_BY_DIFFERENCES, j] = cancelled or seen < p

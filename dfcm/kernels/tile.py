@@ -29,6 +29,7 @@ COMPLETE, GAPS, INFINITE = range(3)
 
 LENGTH = 256  # rows in a tile
 _AHEAD_BYTES = 32768
+_CACHED_LINES = 12  # of a tile, that stay in the nearest cache while all clusters go by
 _STEP = 32  # rows are padded to this many: two vectors of the widest kind
 
 
@@ -39,6 +40,7 @@ class Tile(NamedTuple):
     table: Array  # (clusters + 1, rows): squared distances, then memberships; noise comes last
     per_row: Array  # (6, rows)
     centers: Array  # in the frame of `values`
+    center_squares: Array  # (clusters,): each |v|^2, for a distance that needs them
     origin: Array  # (features,)
     sums: Array  # float64 sums so far, laid out as the distance likes
     scale: float
@@ -49,16 +51,15 @@ def new_tile(centers: Array, origin: Array, scale: float, lines: int, c: int, su
     """Allocate a tile of `lines` features and `c` clusters, in the precision of `centers`."""
     width = LENGTH + 16  # a power of two would put a whole column in one cache set
     size = (3 * lines + c + 9) * width
-    memory = np.empty(size + 16, centers.dtype)
+    memory = np.empty(size + 16 + c, centers.dtype)
     skip = (64 - np.intp(memory.ctypes.data) % 64) % 64 // centers.itemsize
     block = memory[skip : skip + size].reshape((size // width, width))
     a, b, d = lines + 1, 2 * lines + 2, 3 * lines + 2
     e = d + c + 1
     for j in range(0, LENGTH, lanes(block)):
         store(block, lines, j, 1.0)
-    return Tile(
-        block[:a], block[a:b], block[b:d], block[d:e], block[e:], centers, origin, sums, scale
-    )  # fmt: skip
+    parts = block[:a], block[a:b], block[b:d], block[d:e], block[e:]
+    return Tile(*parts, centers, memory[size + 16 :], origin, sums, scale)
 
 
 @leaf
@@ -142,13 +143,14 @@ def normalize_rows(tile: Tile, count: int) -> None:
 @leaf
 def add_products(left: Array, a: int, right: Array, b: int, count: int, out: Any) -> None:
     """`out[:a, :b] += left[:a] @ right[:b].T`, in blocks whose sums stay in registers."""
-    for i in range(0, a - 2, 4):
-        for f in range(0, b, 2):
-            g = min(f + 1, b - 1)
-            sums = _products(left, i, min(i + 3, a - 1), right, f, g, count)
-            for k in range(min(4, a - i)):
-                for h in range(g - f + 1):
-                    out[i + k, f + h] += sums[4 * h + k]
+    for first in range(0, b, _CACHED_LINES):
+        for i in range(0, a - 2, 4):
+            for f in range(first, min(first + _CACHED_LINES, b), 2):
+                g = min(f + 1, b - 1)
+                sums = _products(left, i, min(i + 3, a - 1), right, f, g, count)
+                for k in range(min(4, a - i)):
+                    for h in range(g - f + 1):
+                        out[i + k, f + h] += sums[4 * h + k]
     if a % 4 in (1, 2):  # the last one or two lines take the narrow side of the block
         i = a - a % 4
         for f in range(0, b, 4):

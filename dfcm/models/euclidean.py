@@ -1,6 +1,6 @@
 """Plain FCM, and FCM on the unit sphere."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,10 +9,10 @@ from scipy.spatial.distance import cdist
 
 from dfcm.arrays import Array, Matrix
 from dfcm.kernels import blocks
-from dfcm.kernels.euclidean import COSINE_RADIUS, MASS, UNKNOWN, DenseEuclidean
+from dfcm.kernels.euclidean import COSINE_RADIUS, MASS, SUM, UNKNOWN, DenseEuclidean
 from dfcm.kernels.search import Search
 from dfcm.kernels.sparse import SparseEuclidean
-from dfcm.models.base import HARD, stored_numbers
+from dfcm.models.base import HARD, Model, Totals, stored_numbers
 from dfcm.models.fused import Fused
 
 
@@ -51,7 +51,24 @@ class Euclidean(Fused):
         return self.radius * cdist(self.centers, other.centers)  # type: ignore[no-any-return]
 
     def curvature(self, sums: Array) -> Array:
-        return sums[MASS]  # type: ignore[no-any-return]
+        return self.radius**2 * sums[MASS]  # type: ignore[no-any-return]
+
+    def correction(self, exact: Totals, own: Totals, damping: float) -> Callable[[Model], Totals]:
+        """What to add to a sample's totals near this model, where they are `own` and not `exact`.
+
+        It acts as rows whose memberships are fixed. Their mass is what the sample lacks, and a
+        share `damping` of the whole, which holds the centres where the correction is good.
+        """
+        pull, lacking = exact.sums[[SUM, MASS]] - own.sums[[SUM, MASS]]
+        mass = np.maximum(lacking, 0) + damping * exact.sums[MASS]
+
+        def at(model: Model) -> Totals:
+            moves, sums = model.centers - self.centers, np.empty_like(own.sums)
+            sums[SUM], sums[MASS] = pull - mass * moves, mass
+            fall = self.radius**2 * float(((pull + sums[SUM]) * moves).sum())
+            return Totals(sums, exact.objective - own.objective - fall)
+
+        return at
 
     @property
     def plain(self) -> Self:

@@ -8,6 +8,7 @@ from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.kernels import blocks
+from dfcm.kernels.search import Search
 from dfcm.models.base import M, Model
 from dfcm.selection.comparison import FEWEST_ROWS, Solution, best, scored
 from dfcm.selection.evidence import is_lacking
@@ -22,7 +23,9 @@ _DISTINCT = 0.6
 # Collapse sets in abruptly, and sooner on all rows than on a sample, so an m is tried with this
 # much more m - 1. The usual m gets the least that is safe, and a lower one enough to be decisive.
 _USUAL_HEADROOM, _HEADROOM = 1.1, 1.6
-_SLOWLY = local.CONVERGED._replace(tol=1e-5)  # merging centres hardly lower the objective
+_TRIAL = Search(steps=30, tol=1e-5)  # merging centres hardly lower the objective
+# Before any step, clusters that will be kept have about this share. It only saves trials.
+_LIKELY = 0.7
 
 
 def choose_m(
@@ -33,16 +36,30 @@ def choose_m(
     Without evidence of clusters the answer is None. Groups are evidence, and so is a continuum if
     there is a `uniform` sample to show it.
     """
-    if is_lacking(sample, uniform, hard, seed):
-        return None
+    return None if is_lacking(sample, uniform, hard, seed) else largest_m(sample, hard)
 
-    def works(m: float) -> bool:
-        fuzzy = local.search(sample, hard.model.with_m(on_trial(m)), _SLOWLY)
+
+def largest_m(sample: Sample, hard: Solution[M]) -> float:
+    """The largest m that keeps the clusters. Trials go up or down from a guess."""
+    if hard.score.exact:
+        return USUAL
+    steps = USUAL, *LADDER
+
+    def works(k: int) -> bool:
+        fuzzy = local.search(sample, hard.model.with_m(on_trial(steps[k])), _TRIAL)
         return keeps_clusters(sample, hard, fuzzy)
 
-    if hard.score.exact or works(USUAL):
-        return USUAL
-    return LADDER[bisect_left(LADDER[:-1], True, key=works)]
+    fits, c = hard.model.replaced(noise=0.0).fits(sample.values), len(hard.model.centers)
+    ratios = np.divide(*(fits.lines[1:] + 1e-300))
+
+    def likely(m: float) -> bool:
+        shares = 1 / (1 + ratios ** (1 / (on_trial(m) - 1)))
+        return _least_mean(sample, shares, fits.labels, c) > _LIKELY
+
+    guess, last = bisect_left(steps[:-1], True, key=likely), len(steps) - 1
+    if works(guess):
+        return steps[next((k for k in range(guess, 0, -1) if not works(k - 1)), 0)]
+    return steps[next((k for k in range(guess + 1, last) if works(k)), last)]
 
 
 def on_trial(m: float) -> float:
@@ -77,6 +94,10 @@ def least_own_share(sample: Sample, model: Model, owners: Array | None = None) -
         u, own_cells = u.T.copy(), (owners[cut], np.arange(len(u)))
         own, u[own_cells] = u[own_cells], 1e-300
         shares[cut] = own / (own + u.max(axis=0))
+    return _least_mean(sample, shares, owners, c)
+
+
+def _least_mean(sample: Sample, shares: Array, owners: Array, c: int) -> float:
     rows, weights, own = (
         blocks.sizes(owners, k, c) for k in (None, sample.weights, sample.weights * shares)
     )

@@ -14,6 +14,7 @@ from dfcm.engine import Rows
 from dfcm.engine.sample import Partition
 from dfcm.findings import Finding
 from dfcm.fit import local
+from dfcm.fit.anchors import sample_size
 from dfcm.models import HARD, Model
 from dfcm.selection.comparison import Solution, best_of
 from dfcm.selection.count import Count, Trial, choose_count, largest_count
@@ -21,7 +22,7 @@ from dfcm.selection.fuzzifier import LADDER, USUAL
 from dfcm.start import solve
 from dfcm.start.matching import Matching, match
 from dfcm.start.pilot import Pilot
-from dfcm.start.pool import Pool, Subsets
+from dfcm.start.pool import Subsets
 from dfcm.start.subsets import dimensions, draw_subsets
 
 _ROUGH_COUNT = 32  # rough centres while the count is unknown; more would slow the drawing pass
@@ -39,6 +40,7 @@ class Plan(NamedTuple):
     subset_size: int | str | None = "auto"
     subset_init: str = "swap"  # or "k-means++", "random"
     matching: str = "mutual"  # or "paper"
+    anchored: bool = False  # whether the refinement will want a sample
 
     def count_range(self, n_rows: int) -> tuple[int, int]:
         if isinstance(self.counts, int):
@@ -65,16 +67,15 @@ def divide_and_conquer(
     # Step 1: divide.
     rough = min(most, max(fewest, _ROUGH_COUNT))
     shape = dimensions(pilot, fewest, most, plan.n_subsets, plan.subset_size)
-    subsets = draw_subsets(rows, pilot, rough, final_count or fewest, *shape, seeds())
+    total = sample_size(pilot.sample, pilot.n_usable, rough) * plan.anchored
+    subsets = draw_subsets(rows, pilot, rough, final_count or fewest, *shape, seeds(), total)
 
     # Step 2: conquer each subset, first hard and then at m.
     like, count = _noise_and_count(subsets, pilot, plan, seeds)
     c, each = count.chosen if count else most, range(subsets.count)
     solver = solve.solve_cells if plan.m == HARD else solve.solve_hard
     hard = subsets.run(*(partial(solver, like, c, k, seeds()) for k in each))
-    (like,) = subsets.run(partial(_calibrated, pilot, best_of(hard).model))  # m must suit it
-    hard = [own._replace(model=like.with_centers(own.model.centers)) for own in hard]
-    m, solved = _soften(subsets, pilot, plan, hard, seeds)
+    evident, solved = _soften(subsets, pilot, plan, hard, seeds)
     if plan.subset_size is None:  # the paper's subsets, which cover every row
         whole = Partition.of(rows.n_rows, subsets.count, None, seeds())
         kept = rows.seen(excluded=subsets.outliers)
@@ -85,7 +86,7 @@ def divide_and_conquer(
     through_hub = plan.matching == "mutual"
     matching = rows.executor.coordinate(partial(match, solutions, np.array(sizes), through_hub))
     model = solutions[0].model.with_centers(matching.centers)
-    findings = [Finding("no_evidence", {})] * (m is None) + (count.findings if count else [])
+    findings = [Finding("no_evidence", {})] * (not evident) + (count.findings if count else [])
     return Start(model, matching, subsets, count.table if count else None, findings)
 
 
@@ -96,14 +97,13 @@ def subsets_for(
     seed: int,
     n_subsets: int | str = "auto",
     subset_size: int | str | None = "auto",
+    anchored: bool = False,
 ) -> Subsets:
     """Subsets on which to judge a model that is already there."""
     c, pilot = len(model.centers), pilot._replace(like=pilot.like.replaced(noise=model.noise))
-    return draw_subsets(rows, pilot, c, c, *dimensions(pilot, 1, c, n_subsets, subset_size), seed)
-
-
-def _calibrated(pilot: Pilot, model: Model, pool: Pool) -> Model:
-    return pilot.calibrated(model, pool.outliers)
+    shape = dimensions(pilot, 1, c, n_subsets, subset_size)
+    total = sample_size(pilot.sample, pilot.n_usable, c) * anchored
+    return draw_subsets(rows, pilot, c, c, *shape, seed, total)
 
 
 def _noise_and_count(
@@ -128,27 +128,26 @@ def _noise_and_count(
 
 def _soften(
     subsets: Subsets, pilot: Pilot, plan: Plan, hard: list[Solution[Model]], seeds: Seeds
-) -> tuple[float | None, list[solve.Solved]]:
-    """m, which is None where there is no evidence of clusters, and each subset's FCM."""
-    own_seeds = [seeds() for _ in hard]
-    choose = partial(solve.choose_m, plan.m, best_of(hard), pilot.sample, seeds())
+) -> tuple[bool, list[solve.Solved]]:
+    """Whether there is evidence of clusters, and each subset's FCM."""
+    best, own_seeds = best_of(hard), [seeds() for _ in hard]
+    tasks: list[Any] = [partial(solve.calibrate, plan.m, best, pilot)]
+    if plan.m != HARD:  # or else they are cells to be merged later, which need be no clusters
+        tasks.append(partial(solve.lacks_evidence, best, pilot.sample, seeds()))
+    like, *lacking = subsets.run(*tasks)
+    hard = [own._replace(model=like.with_centers(own.model.centers)) for own in hard]
 
-    def tasks(m: float) -> list[Any]:
-        pairs = enumerate(zip(hard, own_seeds, strict=True))
-        return [partial(solve.solve_fuzzy, one, m, plan.subset_init, k, s) for k, (one, s) in pairs]
+    def solved_at(m: float) -> list[solve.Solved]:
+        task, pairs = solve.solve_fuzzy, enumerate(zip(hard, own_seeds, strict=True))
+        return subsets.run(*(partial(task, one, m, plan.subset_init, k, s) for k, (one, s) in pairs))
 
-    if plan.m == HARD:  # cells to be merged later, which need be no clusters
-        return HARD, subsets.run(*tasks(HARD))
-    # The other workers go ahead with the likely answer.
-    m, *solved = subsets.run(choose, *tasks(plan.m or USUAL))
-    if m is None or plan.m:
-        return m, solved
-    solved = solved if m == USUAL else subsets.run(*tasks(m))
+    if any(lacking) or plan.m:
+        return not any(lacking), solved_at(plan.m or USUAL)
+    solved = solved_at(m := like.m)
     # The subsets may reach another optimum than the one that m was tried on, so it is tried too.
-    while m > LADDER[-1] and plan.subset_init == "swap" and not best_of(hard).score.exact:
+    while m > LADDER[-1] and plan.subset_init == "swap" and not best.score.exact:
         hub = best_of([solution for solution, _ in solved])
         if hub.score.separated or not subsets.run(partial(solve.merges, hub.model))[0]:
             break
-        m = next(lower for lower in LADDER if lower < m)
-        solved = subsets.run(*tasks(m))
-    return m, solved
+        solved = solved_at(m := next(lower for lower in LADDER if lower < m))
+    return True, solved

@@ -8,13 +8,15 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.engine.executor import Executor
-from dfcm.engine.sample import Sample
+from dfcm.engine.sample import Drawn, Sample
 
 
 class Pool(NamedTuple):
-    """The rows that were drawn: first those that are in every subset, then the rest, shuffled."""
+    """The subsets' rows, and the further ones that were drawn for the refinement."""
 
-    rows: Sample  # weighted to stand for all rows
+    drawn: Drawn
+    rows: Sample  # those of the subsets, weighted to stand for all rows
+    order: Array  # their places: first the rows that are in every subset, then the rest, shuffled
     n_shared: int
     n_subsets: int
     share: float  # of all rows, that a subset stands for; above 1 / n_subsets, they overlap
@@ -33,7 +35,7 @@ class Pool(NamedTuple):
         """The shared rows, and a `part` of the rest from `start` on, weighing `share` of all."""
         shared, rest = self.n_shared, self.rows.size - self.n_shared
         own = np.arange(round(start * rest), round((start + part) * rest)) % max(rest, 1)
-        sample = self.rows.take(np.concatenate([np.arange(shared), shared + own]))
+        sample = self.rows.take(np.concatenate([self.order[:shared], self.order[shared + own]]))
         sample.weights[:] *= share
         sample.weights[shared:] *= rest / max(len(own), 1)
         return sample if sample.size else self.rows
@@ -51,6 +53,14 @@ class Subsets:
         answers = self._executor.map(_answer, tasks, self._pool)
         self.outliers = answers[0][1]
         return [result for result, _ in answers]
+
+    def run_on_drawn(self, task: Callable[[Drawn], Any]) -> Any:
+        """The result of a task of the refinement, which knows no subsets."""
+        return self._executor.map(_answer_from_drawn, [task], self._pool)[0]
+
+
+def _answer_from_drawn(pool: Pool, task: Callable[[Drawn], Any]) -> Any:
+    return task(pool.drawn)
 
 
 def _answer(pool: Pool, task: Callable[[Pool], Any]) -> tuple[Any, Array]:

@@ -11,12 +11,13 @@ from dfcm.kernels.search import Search
 from dfcm.models import HARD, Model
 from dfcm.selection import count, diagnosis, evidence, fuzzifier, noise
 from dfcm.selection.comparison import Solution, best_of, scored
-from dfcm.start.pilot import enough_rows
+from dfcm.start.pilot import Pilot, enough_rows
 from dfcm.start.pool import Pool
 from dfcm.start.subsets import FEWEST_SUBSETS, SMALL_CLUSTERS
 
 _SPARE_CELLS = 4  # beyond twice the count: with few clusters, the largest would take all cells
 _MANY_FEATURES = 8  # from here on, rows' own noise hides small clusters from k-means++ alone
+_NO_CONTINUUM = 1 / 4  # of the clusters stand apart; a few may do so in any data
 _MOST_MERGED = 128  # clusters; the time to merge their cells grows as the cube
 _CELLS_UP_TO = 32  # clusters, while counts are compared; beyond, cells would treble a scan's time
 _INDEX_ROWS = 8192  # on which counts are compared: 50 for each cluster of the largest
@@ -38,7 +39,7 @@ def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[M
     best = scored(common, local.seeded(few, like, c, local.SWAPS, seed))
     while best.score.n_apart < c and 1 < c <= _MOST_MERGED:
         subset, seed = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c)), seed + (1 << 32)
-        hidden = like.centers.size >= _MANY_FEATURES and best.score.n_apart > 0  # no continuum
+        hidden = like.centers.size >= _MANY_FEATURES and best.score.n_apart >= _NO_CONTINUUM * c
         stages = local.SWAPS if hidden else local.ROUGH
         cells = _cells(subset, like, 2 * c + _SPARE_CELLS, stages, seed)
         cells = cells.with_centers(np.concatenate([best.model.centers, cells.centers]))
@@ -93,21 +94,23 @@ def try_count(like: Model, c: int, n_rows: int, seed: int, pool: Pool) -> count.
     return count.trial(sample, n_rows, scored(sample, local.search(sample, model, local.ROUGH)))
 
 
-def choose_m(
-    given: float | None, hard: Solution[Model], uniform: Sample, seed: int, pool: Pool
-) -> float | None:
-    """The `given` m, or else the automatic one. None where there is no evidence of clusters."""
-    sample, uniform = _common(pool, len(hard.model.centers)), uniform.without(pool.outliers)
-    if given is None:
-        return fuzzifier.choose_m(sample, uniform, hard, seed)
-    return None if evidence.is_lacking(sample, uniform, hard, seed) else given
+def lacks_evidence(hard: Solution[Model], uniform: Sample, seed: int, pool: Pool) -> bool:
+    sample = _common(pool, len(hard.model.centers))
+    return evidence.is_lacking(sample, uniform.without(pool.outliers), hard, seed)
+
+
+def calibrate(m: float | None, hard: Solution[Model], pilot: Pilot, pool: Pool) -> Model:
+    """The model with what it learns once, and with this m or else the largest that suits it."""
+    model = pilot.calibrated(hard.model, pool.outliers)
+    sample = _common(pool, len(model.centers))
+    return model.with_m(m or fuzzifier.largest_m(sample, hard._replace(model=model)))
 
 
 def choose_m_from(start: Model, uniform: Sample, seed: int, pool: Pool) -> float | None:
     """The automatic m for the hard solution that these centres lead to."""
     sample = _common(pool, len(start.centers))
     hard = scored(sample, local.search(sample, start.with_m(HARD), local.CONVERGED))
-    return choose_m(None, hard, uniform, seed, pool)
+    return fuzzifier.choose_m(sample, uniform.without(pool.outliers), hard, seed)
 
 
 def merges(model: Model, pool: Pool) -> bool:

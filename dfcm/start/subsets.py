@@ -13,7 +13,7 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.engine import Block, Rows
-from dfcm.engine.sample import Sample, join, usable
+from dfcm.engine.sample import Drawn, Sample, usable
 from dfcm.fit import local
 from dfcm.kernels import blocks
 from dfcm.kernels.draws import Importance, pick_by_importance
@@ -31,11 +31,10 @@ _ONE_SUBSET_BELOW = 30  # rows for each cluster; a third of them would place no 
 # root. Together they hold 0.6% of a million rows, and 0.3% of a hundred million.
 _COUNT_GROWTH, _SIZE_GROWTH = 1 / 25, 1.5
 _MOST_VALUES, _MOST_DISTANCES = 2**24, 2**22  # bound a worker's memory, and the scheduler's
+_SUBSET_BYTES = 6 * 2**20  # beyond, a subset has only the rows that equal clusters need
 _SPARE_CENTERS = 4  # rough centres that outliers may take
 _SMALL_SHARE = 0.2  # of the average; a smaller cluster would have too few rows in a subset
 _CROWD, _HANDFUL = 8, 64  # a piece yields at most 8 times its share of ill-fitted rows, plus 64
-
-Part = tuple[Sample, Array]  # the rows drawn from a piece, and their chances
 
 
 def dimensions(
@@ -55,7 +54,9 @@ def dimensions(
     n_subsets = int(n_subsets)
     if subset_size is None or isinstance(subset_size, str):
         wanted = min(_SIZE_GROWTH * math.sqrt(n), _MOST_VALUES / (n_subsets * p))
-        wanted = max(wanted, enough_rows(pilot.sample, max(most, SMALL_CLUSTERS * fewest)))
+        wanted = max(wanted, enough_rows(pilot.sample, SMALL_CLUSTERS * fewest))
+        room = _SUBSET_BYTES / pilot.sample.row_bytes
+        wanted = max(min(wanted, room), enough_rows(pilot.sample, most))
         # Subsets overlap only where a share of the rows is too few: for a centre to have as many
         # rows as features, or to compare counts.
         needed = max(p * fewest, _ONE_SUBSET_BELOW * most * (most > fewest))
@@ -71,11 +72,19 @@ def dimensions(
 
 
 def draw_subsets(
-    rows: Rows, pilot: Pilot, c: int, fewest: int, count: int, size: float, seed: int
+    rows: Rows,
+    pilot: Pilot,
+    c: int,
+    fewest: int,
+    count: int,
+    size: float,
+    seed: int,
+    total: int = 0,
 ) -> Subsets:
     """One pass draws `count` subsets of about `size` rows, by about c rough centres.
 
-    Outliers are left out, as judged for the `fewest` clusters that the fit may have.
+    Outliers are left out, as judged for the `fewest` clusters that the fit may have. Further rows
+    are drawn up to a `total`.
     """
     sample, n, drawn = pilot.sample, pilot.n_usable, count * size / pilot.n_usable
     rough = _rough_centers(sample, pilot.like, c, seed)
@@ -85,7 +94,7 @@ def draw_subsets(
     excess = max((sample.weights * (squares.clip(typical, far) - typical)).mean(), 1e-290)
     by_weight, by_excess = (float(drawn / 2 / mean) for mean in (sample.weights.mean(), excess))
     least = 1.0 if size >= n / count else 0.0  # small data is drawn whole
-    rule = Importance(by_weight, by_excess, typical, least)
+    rule = Importance(by_weight, by_excess, typical, least, max(1.0, total / (count * size)))
     find = partial(outliers.find_outliers, rough, far, fewest, outliers.row_weight(sample))
     pool = partial(_pool, find, count, size / n, seed)
     draw = partial(_draw, rough, sample.values.dtype, rule, drawn, seed)
@@ -103,24 +112,29 @@ def _rough_centers(sample: Sample, like: Model, c: int, seed: int) -> Model:
 
 def _draw(
     rough: Model, dtype: Any, rule: Importance, drawn: float, seed: int, piece: Block
-) -> list[Part]:
+) -> list[Drawn]:
     # The pilot knows whether float32 is enough for these data.
     values = piece.values.astype(np.promote_types(piece.values.dtype, dtype), copy=False)
     scratch, weights = rough.costs(values), blocks.native_weights(piece.weights)
-    picks, most = np.empty(len(scratch), np.int64), _HANDFUL + _CROWD * drawn * len(scratch)
-    picks = picks[: pick_by_importance(scratch, weights, rule, most, seed, piece.start, picks)]
+    picks, keys = np.empty(len(scratch), np.int64), np.empty(len(scratch))
+    most = _HANDFUL + _CROWD * drawn * len(scratch)
+    picks = picks[: pick_by_importance(scratch, weights, rule, most, seed, piece.start, picks, keys)]
     sample = usable(Block(*piece.select(picks)), picks + piece.start)
-    return [(sample, scratch[picks.searchsorted(sample.numbers - piece.start)])]
+    kept = picks.searchsorted(sample.numbers - piece.start)
+    return [Drawn(sample, scratch[kept], keys[kept])]
 
 
 def _pool(
-    find_outliers: Callable[[Sample], Array], count: int, share: float, seed: int, parts: list[Part]
+    find_outliers: Callable[[Sample], Array], count: int, share: float, seed: int, parts: list[Drawn]
 ) -> Pool:
-    rows, chances = join(part for part, _ in parts), np.concatenate([own for _, own in parts])
-    rows = rows._replace(weights=rows.weights / np.minimum(1, chances))
-    found, order = find_outliers(rows), np.random.default_rng(seed).permutation(rows.size)
-    order = order[~np.isin(order, found)] if len(found) else order
-    shared = chances[order] >= count  # so likely that every subset would have drawn it
-    pooled = rows.take(np.concatenate([order[shared], order[~shared]]))
-    pooled = pooled.canonical() if shared.all() else pooled
-    return Pool(pooled, min(int(shared.sum()), pooled.size), count, share, rows.numbers[found])
+    drawn = Drawn.of(parts)
+    found = np.sort(drawn.rows.numbers[find_outliers(drawn.at(1))])
+    drawn = drawn.without(found)
+    rows = drawn.at(1)
+    order = np.random.default_rng(seed).permutation(rows.size)
+    shared = drawn.chances[order] >= count  # so likely that every subset would have drawn it
+    order = np.concatenate([order[shared], order[~shared]])
+    if shared.all():
+        rows = rows.canonical()
+        order = np.arange(rows.size)
+    return Pool(drawn, rows, order, min(int(shared.sum()), rows.size), count, share, found)
