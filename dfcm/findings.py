@@ -144,11 +144,12 @@ def _unresolved(terms: Terms, n_clusters: int, m: float | None) -> str:
     )
 
 
-def _not_converged(terms: Terms, max_iter: int, tol: float) -> str:
+def _not_converged(terms: Terms, max_iter: int, tol: float | str) -> str:
+    looser = "such as 0.01" if isinstance(tol, str) else f"above {tol:g}"
     return (
         f"The centres were still moving after {terms.setting('max_iter', max_iter)} passes. Raise "
         f"{terms.parameter('max_iter')}, or accept a looser result with a "
-        f"{terms.parameter('tol')} above {tol:g}."
+        f"{terms.parameter('tol')} {looser}."
     )
 
 

@@ -61,7 +61,10 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
         "help": "rows in each subset; all covers every row",
     },
     "max_iter": {"type": int, "metavar": "N", "help": "most passes over the rows"},
-    "tol": {"type": float, "help": "stop when no centre moves more than this share of the spread"},
+    "tol": {
+        "type": _number_or(float, auto="auto"),
+        "help": "stop when no centre moves more than this share of the spread, or auto",
+    },
     "variant": {"help": "pso: improved or basic"},
     "n_particles": {"type": int, "metavar": "N", "help": "pso: size of the swarm"},
     "swarm_iter": {"type": int, "metavar": "N", "help": "pso: steps of the swarm"},

@@ -20,8 +20,7 @@ from dfcm.estimators.checkpoint import Checkpoint, State
 from dfcm.estimators.output import DistanceTransformer
 from dfcm.findings import Finding
 from dfcm.fit import predict, stopping
-from dfcm.fit.anchors import Anchors
-from dfcm.fit.refine import Progress, Tolerance, in_order, refine
+from dfcm.fit.refine import Progress, Proposer, in_order, refine
 from dfcm.models import Model
 from dfcm.notes import ClusteringWarning
 from dfcm.preprocessing import Preprocessing
@@ -151,16 +150,16 @@ class FuzzyClusterer(
                     checkpoint.save(state)
                 show(progress)
 
-            tolerance = stopping.tolerance(self.tol, run.model, rows.n_rows, state.spread)
-            going = not run.converged and len(run.objectives) < self._passes()
-            anchors = self._anchors(rows, state, tolerance, seed) if going else None
-            if anchors and not run.objectives and isinstance(self.init, str):
-                run = run._replace(model=anchors.approach(run.model))
-            refine(rows, run, self._passes(), tolerance, on_pass, anchors)
+            if not run.converged and len(run.objectives) < self._passes():
+                run, proposer = self._approach(rows, state, run, seed)
+                shift = stopping.least_shift(self.tol, run.model, rows.n_rows) * state.spread
+                refine(rows, run, self._passes(), shift, on_pass, proposer)
 
-    def _anchors(self, rows: Rows, state: State, tolerance: Tolerance, seed: int) -> Anchors | None:
-        """What takes the refinement's steps on a sample, where that is to be done."""
-        return None
+    def _approach(
+        self, rows: Rows, state: State, run: Progress[Model], seed: int
+    ) -> tuple[Progress[Model], Proposer | None]:
+        """The run, made ready for passes over all rows, and what proposes their steps."""
+        return run, None
 
     def _finish(self, rows: Rows, state: State, seed: int) -> None:
         results, named_init = [], isinstance(self.init, str)

@@ -15,6 +15,7 @@ from dfcm.engine.block import digest
 from dfcm.estimators import checks
 from dfcm.findings import Finding
 from dfcm.fit.refine import Progress
+from dfcm.fit.stopping import FULL
 from dfcm.models.base import from_dict
 from dfcm.notes import logger
 from dfcm.start.matching import Matching
@@ -67,7 +68,9 @@ class Checkpoint:
         fingerprint, limits, state = self._stored
         passes = max(len(run.objectives) for run in state.runs)
         # An older file does not state its limits. If it stopped at `max_iter`, its passes tell.
-        possible = [limits] if limits else [self._limits, self._limits | {"max_iter": passes}]
+        tol = FULL if self._limits["tol"] == "auto" else self._limits["tol"]
+        guesses = [{"max_iter": k, "tol": tol} for k in (self._limits["max_iter"], passes)]
+        possible = [limits] if limits else guesses
         if passes > self._limits["max_iter"] or fingerprint not in map(self._fingerprint, possible):
             logger.warning("%s is of other data or settings; starting afresh.", self.path)
             return None
@@ -75,12 +78,8 @@ class Checkpoint:
             raise self._refusal()
         logger.info("Resuming from %s after pass %d.", self.path, len(state.runs[0].objectives))
         for k, run in enumerate(state.runs):
-            if run.shift is not None:
-                state.runs[k] = run._replace(
-                    converged=run.shift < self._limits["tol"] * state.spread
-                )
-            elif run.objectives and limits.get("tol", 0) > self._limits["tol"]:
-                state.runs[k] = run._replace(converged=False)  # an older file kept no shift
+            if run.shift is not None and limits.get("tol") != self._limits["tol"]:
+                state.runs[k] = run._replace(converged=run.shift < tol * state.spread)
         return state
 
     def save(self, state: State) -> None:

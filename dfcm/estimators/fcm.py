@@ -12,8 +12,9 @@ from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.checkpoint import State
 from dfcm.findings import Finding
 from dfcm.fit import local, stopping
+from dfcm.fit.acceleration import Accelerator
 from dfcm.fit.anchors import Anchors, sample_size
-from dfcm.fit.refine import Progress, Tolerance
+from dfcm.fit.refine import Progress, Proposer
 from dfcm.models.base import MODELS, Model, metrics
 from dfcm.selection import diagnosis, fuzzifier
 from dfcm.start.divide import Plan, Start, divide_and_conquer, subsets_for
@@ -155,15 +156,21 @@ class FuzzyCMeans(FuzzyClusterer):
     def _is_anchored(self, rows: Rows) -> bool:
         return stopping.by_gain(self.tol, MODELS[self.metric], rows.n_rows)
 
-    def _anchors(self, rows: Rows, state: State, tolerance: Tolerance, seed: int) -> Anchors | None:
+    def _approach(
+        self, rows: Rows, state: State, run: Progress[Model], seed: int
+    ) -> tuple[Progress[Model], Proposer | None]:
         if not self._is_anchored(rows):
-            return None
-        model, rng = state.runs[0].model, np.random.default_rng(seed)
-        pilot, c = state.pilot or self._pilot(rows, rng), len(model.centers)
-        if not (size := sample_size(pilot.sample, pilot.n_usable, c)):
-            return None
-        subsets = state.subsets or subsets_for(rows, pilot, model, seed, anchored=True)
-        return Anchors(subsets.run_on_drawn, size, c, tolerance)
+            return run, None
+        pilot = state.pilot or self._pilot(rows, np.random.default_rng(seed))
+        n, c = pilot.n_usable, len(run.model.centers)
+        if not (size := sample_size(pilot.sample, n, c)):
+            return run, Accelerator(run.model.centers.size, stopping.least_step_gain(c / n))
+        subsets = state.subsets or subsets_for(rows, pilot, run.model, seed, anchored=True)
+        anchors = Anchors(subsets.run_on_drawn, size, n, c)
+        # Centres that are given, or that passes have refined, may be better than any sample's.
+        if isinstance(self.init, str) and not run.objectives:
+            run = run._replace(model=anchors.approach(run.model))
+        return run, anchors
 
     def _pilot(self, rows: Rows, rng: np.random.Generator) -> Pilot:
         fewest, most = self._plan().count_range(rows.n_rows)

@@ -5,7 +5,7 @@ yields a gradient for free. Anderson mixing needs a third more passes, as it is 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,37 +19,52 @@ _FIRST_REACH, _LEAST_REACH = 50.0, 2.0
 _STEPS_AHEAD = 20  # that may each gain as much as the first, before there is a history
 
 
-class Proposal(NamedTuple):
-    """Where to look in place of the plain step's centres."""
+class Step(NamedTuple):
+    """A plain step, and what its pass has found."""
 
-    centers: Array | None = None
-    left: float = math.inf  # of the objective, to gain by going on
-    checked: bool = False  # on a sample, so that a fit may end there
+    model: Model
+    totals: Totals
+    centers: Array  # where it leads
+    mass: Array  # the model's curvature
+
+    def gain(self, centers: Array) -> float:
+        """By how much the objective falls on the way to these centres, if its minimum is there."""
+        pull, move = self.mass * (self.centers - self.model.centers), centers - self.model.centers
+        return _dot(pull.ravel(), move.ravel())
+
+
+class Proposal(NamedTuple):
+    centers: Array | None = None  # to take in place of the plain step's
+    last: bool = False  # whether too little is left to gain for another pass
 
 
 class Accelerator:
-    def __init__(self, size: int) -> None:
+    """It ends where both the last step and the next gain under a share `least` of the objective."""
+
+    def __init__(self, size: int, least: float = 0.0) -> None:
+        self._least, self._objective = least, math.inf
         self._memory = max(1, min(_MEMORY, _MOST_VALUES // size))
         self._last: tuple[Array, Array] | None = None
         self._pairs: list[tuple[Array, Array, float]] = []  # move, change of gradient, their dot
         self._reach = _FIRST_REACH
         self._length = self._stride = 1.0
-        self._objective = math.inf
 
-    def retreat(self) -> None:
-        """The last proposal raised the objective."""
+    def retreat(self, step: Step) -> None:
         self._reach, self._stride = max(_LEAST_REACH, self._length / 4), 1.0
 
-    def propose(self, model: Model, totals: Totals, stepped: Model) -> Proposal:
-        """The gain that is left is taken for that of the last step or the next, if that is more."""
-        centers = self._jump(model.centers, stepped.centers, model.curvature(totals.sums))
-        gained, self._objective = self._objective - totals.objective, totals.objective
+    def propose(self, step: Step) -> Proposal:
+        centers = self._jump(step.model.centers, step.centers, step.mass)
+        before, self._objective = self._objective, step.totals.objective
+        if not self._least:
+            return Proposal(centers)
         if centers is None:
-            return Proposal(None, _STEPS_AHEAD * gain(model, totals, stepped, stepped.centers))
-        return Proposal(centers, max(gained, gain(model, totals, stepped, centers)))
+            gain = _STEPS_AHEAD * step.gain(step.centers)
+        else:
+            gain = max(before - self._objective, step.gain(centers))
+        return Proposal(last=True) if gain <= self._least * self._objective else Proposal(centers)
 
-    def _jump(self, centers: Array, stepped: Array, mass: Any) -> Array | None:
-        """None until there is a history."""
+    def _jump(self, centers: Array, stepped: Array, mass: Array) -> Array | None:
+        """Where to look in place of `stepped`; None until there is a history."""
         plain, mass = (stepped - centers).ravel(), np.where(mass > 0, mass, 1.0).ravel()
         point, gradient = centers.ravel(), -mass * plain
         last, self._last = self._last, (point, gradient)
@@ -82,12 +97,6 @@ class Accelerator:
         for (move, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
             step += (share - _dot(change, step) / curvature) * move
         return step
-
-
-def gain(model: Model, totals: Totals, stepped: Model, centers: Array) -> float:
-    """By how much the objective falls on the way to `centers`, if its minimum is there."""
-    pull = model.curvature(totals.sums) * (stepped.centers - model.centers)
-    return _dot(pull.ravel(), (centers - model.centers).ravel())
 
 
 def _dot(a: Array, b: Array) -> float:

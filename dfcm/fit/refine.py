@@ -8,7 +8,7 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.engine import Block, Rows
-from dfcm.fit.acceleration import Accelerator, Proposal
+from dfcm.fit.acceleration import Accelerator, Proposal, Step
 from dfcm.models.base import M, Model, Totals
 
 _SMALL_STEP = 0.05  # of the tolerance; steps this short are converged, however slowly they shrink
@@ -23,27 +23,20 @@ class Progress(NamedTuple, Generic[M]):
     shift: float | None = None  # of the last step, which the tolerance is compared with
 
 
-class Tolerance(NamedTuple):
-    """A refinement has converged when it is within either."""
-
-    shift: float = 0.0  # the length that any centre has still to move
-    gain: float = 0.0  # the share of the objective that is still to gain
-
-
 class Proposer(Protocol):
     """Finds a longer step than the plain one, for a model that gives its curvature."""
 
-    def propose(self, model: Model, totals: Totals, stepped: Model) -> Proposal: ...
+    def propose(self, step: Step) -> Proposal: ...
 
-    def retreat(self) -> None:
-        """The last proposal raised the objective."""
+    def retreat(self, step: Step) -> Array | None:
+        """Other centres for a step whose proposal raised the objective; None for its own."""
 
 
 def refine(
     rows: Rows,
     progress: Progress[M],
     max_iter: int,
-    tolerance: Tolerance,
+    tolerance: float,
     on_pass: Callable[[Progress[M]], None] | None = None,
     proposer: Proposer | None = None,
 ) -> Progress[M]:
@@ -59,36 +52,34 @@ def descend(
     totals_of: Callable[[Model], Totals],
     progress: Progress[M],
     max_iter: int,
-    tolerance: Tolerance,
+    tolerance: float,
     on_pass: Callable[[Progress[M]], None] | None = None,
     proposer: Proposer | None = None,
 ) -> Progress[M]:
-    """Step until the model is within the tolerance.
+    """Step until no centre moves by more than `tolerance`, or the proposer sees too little to gain.
 
     Where the model gives its curvature the steps are the proposer's, by default quasi-Newton, and
-    one that raises the objective is replaced by the plain step.
+    one that raises the objective is taken back.
     """
-    trial, proposed = progress.model, False
+    trial, step, proposed = progress.model, None, False
     proposer = proposer or Accelerator(trial.centers.size)
     while len(progress.objectives) < max_iter and not progress.converged:
-        totals = totals_of(trial)
-        if proposed and totals.objective > progress.objectives[-1] * (1 + 1e-14):
-            proposer.retreat()
-            trial, proposed = progress.model, False
-            progress = progress._replace(objectives=(*progress.objectives, progress.objectives[-1]))
+        totals, last = totals_of(trial), False
+        if proposed and step and totals.objective > step.totals.objective * (1 + 1e-14):
+            centers = proposer.retreat(step)
+            progress = progress._replace(objectives=(*progress.objectives, step.totals.objective))
         else:
-            stepped, proposal = trial.updated(totals.sums), Proposal()
-            shift = _largest_shift(trial, stepped.centers)
-            if trial.curvature(totals.sums) is not None and shift >= _SMALL_STEP * tolerance.shift:
-                proposal = proposer.propose(trial, totals, stepped)
-            if proposal.centers is not None:  # where steps are slow, it tells how far there is to go
-                shift = max(shift, _largest_shift(trial, proposal.centers))
-            little_left = tolerance.gain and proposal.left <= tolerance.gain * totals.objective
-            converged = bool(shift < tolerance.shift or little_left)
-            proposed = proposal.centers is not None
-            trial = stepped if proposal.centers is None else stepped.with_centers(proposal.centers)
-            kept = trial if converged and proposal.checked else stepped
-            progress = Progress(kept, (*progress.objectives, totals.objective), converged, shift)
+            stepped, mass = trial.updated(totals.sums), trial.curvature(totals.sums)
+            shift, centers = _largest_shift(trial, stepped.centers), None
+            if mass is not None and shift >= _SMALL_STEP * tolerance:
+                centers, last = proposer.propose(step := Step(trial, totals, stepped.centers, mass))
+            if centers is not None:  # where steps are slow, this tells how far there is to go
+                shift = max(shift, _largest_shift(trial, centers))
+            objectives = (*progress.objectives, totals.objective)
+            progress = Progress(stepped, objectives, bool(last or shift < tolerance), shift)
+        proposed = centers is not None
+        trial = progress.model if centers is None else progress.model.with_centers(centers)
+        progress = progress._replace(model=trial) if last else progress
         if on_pass is not None:
             on_pass(progress)
     return progress

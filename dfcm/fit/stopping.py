@@ -1,27 +1,40 @@
-"""What `tol` means, and what "auto" comes to."""
+"""What `tol="auto"` comes to: stop once the centres are known far better than the rows tell them.
+
+Moving each of c centres by its standard error raises the objective of n rows by a share c / n.
+"""
 
 import math
-import os
 
-from dfcm.fit.refine import Tolerance
 from dfcm.models import Euclidean, Model
 
-FULL = 1e-4  # of the spread: the tolerance of data that is small enough to converge fully
-LARGE = 20_000  # rows
-_KAPPA = float(os.environ.get("KAP", 0.25))
-_MOST_GAIN = float(os.environ.get("CAP", 1e-4))
+FULL = 1e-4  # of the spread: the tolerance at which a fit has fully converged
+_LARGE = 20_000  # rows; on fewer, passes cost too little to spare any
+_OF_THE_ERROR = 0.25  # in squares, and of an estimate that is cautious by a factor of several
+_MOST_LEFT = 2e-5  # of the objective, however few rows a cluster has
+_LIKE_STEPS = 1
+_SHIFT_OF_THE_ERROR = 0.1
 
 
 def by_gain(tol: float | str, kind: type[Model], n_rows: int) -> bool:
-    return tol == "auto" and n_rows >= LARGE and issubclass(kind, Euclidean)
+    """Whether the fit stops by what is left to gain, which the Euclidean models can foresee."""
+    return tol == "auto" and n_rows >= _LARGE and issubclass(kind, Euclidean)
 
 
-def tolerance(tol: float | str, model: Model, n_rows: int, spread: float) -> Tolerance:
+def least_gain(error: float) -> float:
+    """The share of the objective that is worth a pass, where sampling adds a share `error` to it."""
+    return min(_OF_THE_ERROR * error, _MOST_LEFT)
+
+
+def least_step_gain(error: float) -> float:
+    """The same for one quasi-Newton step, which others like it would follow."""
+    return least_gain(error) / _LIKE_STEPS
+
+
+def least_shift(tol: float | str, model: Model, n_rows: int) -> float:
+    """The share of the spread that a centre must move by, for another pass to follow."""
     if not isinstance(tol, str):
-        return Tolerance(tol * spread)
-    if n_rows < LARGE:
-        return Tolerance(FULL * spread)
-    error = len(model.centers) / n_rows
+        return tol
     if by_gain(tol, type(model), n_rows):
-        return Tolerance(0.0, min(_KAPPA * error, _MOST_GAIN))
-    return Tolerance(max(FULL, 0.1 * math.sqrt(error)) * spread)
+        return 0.0
+    error = math.sqrt(len(model.centers) / n_rows)
+    return FULL if n_rows < _LARGE else max(FULL, _SHIFT_OF_THE_ERROR * error)

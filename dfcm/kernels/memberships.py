@@ -3,7 +3,7 @@
 from typing import Any
 
 from dfcm.kernels.jit import leaf
-from dfcm.kernels.simd import filled_pair, if_less, lanes, load_pair, power, store, total
+from dfcm.kernels.simd import filled_pair, half_power, if_less, lanes, load_pair, power, store, total
 from dfcm.kernels.tile import COST, LABEL, NEAREST, SECOND, UPSCALE, WEIGHT, Tile, padded
 
 
@@ -47,6 +47,9 @@ def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool, k
     table, per_row = tile.table, tile.per_row
     floor = 1e-36 if table.itemsize == 4 else 1e-300  # keeps 0/0 from a row that is on a centre
     exponent = 1 / (m - 1)
+    halves = round(2 * exponent)  # the usual values of m need only a root and products
+    halves = halves if abs(2 * exponent - halves) < 1e-12 else 0
+    smallest = 1e-30 ** (m - 1) if table.itemsize == 4 else 1e-250 ** (m - 1)
     objective = filled_pair(table, 0.0)
     for j in range(0, padded(count), 2 * lanes(table)):
         nearest = load_pair(per_row, NEAREST, j)
@@ -58,7 +61,9 @@ def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool, k
                 r = q = if_less(least, d, 0.0, 1.0)
             else:
                 r = q = least / if_less(d, floor, floor, d)
-                if m != 2:
+                if halves > 2:
+                    r = half_power(if_less(q, smallest, 0.0, q), halves)
+                elif m != 2:
                     r = power(q, exponent)
             s += r
             store(table, i, j, r * q if for_sums else r)

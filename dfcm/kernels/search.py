@@ -16,6 +16,7 @@ from dfcm.kernels.euclidean import DenseEuclidean, move_centers, normalize_cente
 from dfcm.kernels.jit import by_class, call_at, helper, kernel, leaf, loop, with_first
 from dfcm.kernels.sweep import FIT_NEAREST, FIT_SECOND, MEMBERSHIPS, SQUARES
 
+_FEW_STEPS = 8  # with momentum, they go as far as twice as many
 _TRIAL_STEPS = 10  # a swap that pays shows it within so many steps
 _TRIALS = 3  # centres that one round tries to move
 _MOST_SWAPS = 200  # bounds the time for thousands of clusters
@@ -81,6 +82,12 @@ class Search(NamedTuple):
     steps: int = 0  # then take so many FCM steps at most,
     tol: float = 0.0  # while each gains this share of the objective
     rounds: int = 0  # then swap, until so many rounds in a row have failed
+    budget: float = math.inf  # multiplications, beyond which the steps stop at a few
+
+
+def step_cost(n_values: int, n_rows: int, c: int) -> int:
+    """What a step on so many stored values costs, in multiplications."""
+    return c * (n_values + _PER_MEMBERSHIP * n_rows)
 
 
 def search(
@@ -89,15 +96,16 @@ def search(
     """Improve `centers` in place."""
     compiled, given = isinstance(space, KernelSpace), (rows, weights, space, centers)
     begin, swap = (_begin, _swap) if compiled else (_begin.interpreted, _swap.interpreted)
-    objective, failed = begin(*given, stages.seeding, stages.steps, stages.tol, seed), 0
     c, stored = len(centers), rows if isinstance(rows, np.ndarray) else rows.data
-    cost = _GAIN_OF_A_PRODUCT * c * (stored.size + _PER_MEMBERSHIP * len(weights))
+    cost = step_cost(stored.size, len(weights), c)
+    steps = int(min(stages.steps, max(_FEW_STEPS, stages.budget / cost)))
+    objective, failed = begin(*given, stages.seeding, steps, stages.tol, seed), 0
     least = min(_LEAST_GAIN, _LEAST_GAIN_OF_A_CLUSTER / c)
     moves = min(1 + c // _CLUSTERS_PER_MOVE, _MOST_CANDIDATES // 4)
     for attempt in range(min(2 * c, _MOST_SWAPS) + 4 * stages.rounds):
         if failed >= stages.rounds:
             break
-        margin = max(least, min(cost, _MOST_GAIN_OF_A_CLUSTER * moves / c))
+        margin = max(least, min(_GAIN_OF_A_PRODUCT * cost, _MOST_GAIN_OF_A_CLUSTER * moves / c))
         before = objective
         objective = swap(*given, objective, moves, margin, failed > 0, seed + attempt + 1)
         if objective < before:

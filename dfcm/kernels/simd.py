@@ -262,3 +262,12 @@ def exp2(y: Any) -> Any:
 def power(x: Any, exponent: float) -> Any:
     """`x ** exponent` for x >= 0 and a result of at most 1, to about 1e-13 in float64."""
     return exp2(log2(x) * exponent)
+
+
+@inlined
+def half_power(x: Any, halves: int) -> Any:
+    """`x ** (halves / 2)` for two halves or more, by squaring."""
+    result, whole = root(x) if halves & 1 else x * 0.0 + 1.0, halves >> 1
+    while whole > 1:
+        result, x, whole = result * x if whole & 1 else result, x * x, whole >> 1
+    return result * x

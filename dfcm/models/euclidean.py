@@ -60,7 +60,8 @@ class Euclidean(Fused):
         share `damping` of the whole, which holds the centres where the correction is good.
         """
         pull, lacking = exact.sums[[SUM, MASS]] - own.sums[[SUM, MASS]]
-        mass = np.maximum(lacking, 0) + damping * exact.sums[MASS]
+        masses = exact.sums[MASS]
+        mass = np.maximum(lacking, 0) + damping * np.sqrt(masses * masses.mean(axis=0))
 
         def at(model: Model) -> Totals:
             moves, sums = model.centers - self.centers, np.empty_like(own.sums)

@@ -23,7 +23,7 @@ _DISTINCT = 0.6
 # Collapse sets in abruptly, and sooner on all rows than on a sample, so an m is tried with this
 # much more m - 1. The usual m gets the least that is safe, and a lower one enough to be decisive.
 _USUAL_HEADROOM, _HEADROOM = 1.1, 1.6
-_TRIAL = Search(steps=30, tol=1e-5)  # merging centres hardly lower the objective
+_TRIAL = Search(steps=30, tol=1e-5, budget=local.BUDGET)  # merging hardly lowers the objective
 # Before any step, clusters that will be kept have about this share. It only saves trials.
 _LIKELY = 0.7
 

@@ -3,7 +3,7 @@
 from dfcm.engine import open_rows
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
-from dfcm.fit.refine import Progress, Tolerance, refine
+from dfcm.fit.refine import Progress, refine
 from dfcm.models import Mahalanobis
 from dfcm.models.covariances import Moments
 from dfcm.models.mixture import STRUCTURES
@@ -50,7 +50,7 @@ def softened(sample: Sample, hard: Mahalanobis, m: float) -> tuple[Mahalanobis, 
 
 def fit(sample: Sample, model: Mahalanobis, steps: int) -> Mahalanobis:
     rows = open_rows(sample.values, sample.weights)
-    return refine(rows, Progress(model), steps, Tolerance(_TOLERANCE)).model
+    return refine(rows, Progress(model), steps, _TOLERANCE).model
 
 
 def _ladder(sample: Sample, like: Mahalanobis, c: int) -> tuple[float, ...]:

@@ -18,6 +18,7 @@ from dfcm.start.subsets import FEWEST_SUBSETS, SMALL_CLUSTERS
 _SPARE_CELLS = 4  # beyond twice the count: with few clusters, the largest would take all cells
 _MANY_FEATURES = 8  # from here on, rows' own noise hides small clusters from k-means++ alone
 _NO_CONTINUUM = 1 / 4  # of the clusters stand apart; a few may do so in any data
+_DEAR = 2**18
 _MOST_MERGED = 128  # clusters; the time to merge their cells grows as the cube
 _CELLS_UP_TO = 32  # clusters, while counts are compared; beyond, cells would treble a scan's time
 _INDEX_ROWS = 8192  # on which counts are compared: 50 for each cluster of the largest
@@ -37,6 +38,9 @@ def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[M
     """
     few, common = pool.subset(k, enough_rows(pool.rows, c)), _common(pool, c)
     best = scored(common, local.seeded(few, like, c, local.SWAPS, seed))
+    continuum = best.score.n_apart < _NO_CONTINUUM * c
+    if continuum and k and _is_dear(pool.subset(k), c):
+        return best
     while best.score.n_apart < c and 1 < c <= _MOST_MERGED:
         subset, seed = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c)), seed + (1 << 32)
         hidden = like.centers.size >= _MANY_FEATURES and best.score.n_apart >= _NO_CONTINUUM * c
@@ -69,8 +73,10 @@ def solve_fuzzy(
     model, stages = hard.model.with_m(m), local.CONVERGED
     if method != "swap":
         model = local.initial(subset, model.reordered(np.arange(1)), c, method, seed)
-    elif not hard.score.separated and m != HARD:
+    elif not hard.score.separated and m != HARD and not _is_dear(subset, c):
         stages = _THOROUGH
+    else:
+        stages = stages._replace(budget=local.BUDGET)
     model = local.search(subset, model, stages, seed)
     return scored(pool.sample(_HUB_ROWS), model), local.sizes(subset, model)
 
@@ -132,6 +138,10 @@ def weigh_evidence(model: Model, uniform: Sample, seed: int, pool: Pool) -> evid
 
 def choose_noise(like: Model, c: int, seed: int, pool: Pool) -> float:
     return noise.noise_square(_common(pool, c), like, c, seed)
+
+
+def _is_dear(subset: Sample, c: int) -> bool:
+    return bool(subset.values.size * c > _DEAR)
 
 
 def _common(pool: Pool, c: int) -> Sample:
