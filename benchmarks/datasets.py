@@ -1,13 +1,18 @@
 """Data for the benchmarks: generated, shipped with scikit-learn, or found through DFCM_DATA."""
 
+import gzip
 import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial.distance import cdist
 from scipy.stats import special_ortho_group
 from sklearn import datasets
+from sklearn.decomposition import PCA
+
+PHOTOGRAPHS = "china", "flower"
 
 
 def blobs(n, p, c, seed, *, gap=8.0, imbalance=1.0):
@@ -53,6 +58,27 @@ def ellipsoids(p, c, seed, *, n=None, gap=7.0, length=(3, 6)):
 
 def photograph(name):
     return datasets.load_sample_image(f"{name}.jpg").reshape(-1, 3)
+
+
+def pixels():
+    """Both of scikit-learn's photographs, twice."""
+    return np.vstack([photograph(name) for name in PHOTOGRAPHS * 2])
+
+
+def patches(side, grey=False):
+    """Every square of so many pixels a side in both photographs."""
+    images = (datasets.load_sample_image(f"{name}.jpg") for name in PHOTOGRAPHS)
+    images = [image.mean(axis=2, keepdims=True) if grey else image for image in images]
+    squares = [sliding_window_view(image, (side, side), (0, 1)) for image in images]
+    return np.vstack([own.reshape(-1, own[0, 0].size) for own in squares])
+
+
+def fashion(components=None):
+    """Fashion-MNIST (Xiao, Rasul and Vollgraf 2017), or its first principal components."""
+    folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+    with gzip.open(folder / "train-images-idx3-ubyte.gz") as file:
+        X = np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 784)
+    return PCA(components, random_state=0).fit_transform(X) if components else X
 
 
 def labelled(*folders):

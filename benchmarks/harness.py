@@ -1,12 +1,14 @@
 """Timing, tables and the other packages."""
 
 import argparse
+import os
 import time
 import tracemalloc
 import warnings
 
 import numpy as np
 from distributed import Client
+from threadpoolctl import threadpool_info
 
 from dfcm import FuzzyCMeans
 
@@ -98,3 +100,50 @@ PEERS = {
     "fuzzy-c-means": fuzzy_c_means,
     "tribble": tribble_clustering,
 }
+
+
+def faiss_k_means(X, c, seed):
+    import faiss
+
+    model = faiss.Kmeans(X.shape[1], c, seed=seed)
+    model.train(X)
+    model.assign(X)
+    return model.centroids
+
+
+def scikit_learn(X, c, seed):
+    from sklearn.cluster import KMeans
+
+    return KMeans(c, random_state=seed).fit(X).cluster_centers_
+
+
+def intelex(X, c, seed):
+    from sklearnex.cluster import KMeans
+
+    return KMeans(c, random_state=seed).fit(X).cluster_centers_
+
+
+def super_k_means(X, c, seed):
+    from superkmeans import SuperKMeans
+
+    model = SuperKMeans(c, X.shape[1], seed=seed)
+    model.assign(X, centers := model.train(X))
+    return centers
+
+
+#: Each trains, labels every row, and returns its centres.
+HARD_PEERS = {
+    "faiss": faiss_k_means,
+    "KMeans": scikit_learn,
+    "intelex": intelex,
+    "SuperKMeans": super_k_means,
+}
+
+
+def print_blas():
+    """The kernel of each BLAS that is loaded. OPENBLAS_CORETYPE can hold them to an older one."""
+    for library in threadpool_info():
+        if library["user_api"] == "blas":
+            owner = os.path.basename(os.path.dirname(library["filepath"]))
+            facts = (library.get(key) for key in ("internal_api", "version", "architecture"))
+            print(f"{owner}:", *facts, f"on {library['num_threads']} threads")

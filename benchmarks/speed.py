@@ -12,9 +12,9 @@ import files
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from datasets import blobs, ellipsoids, photograph
+from datasets import blobs, ellipsoids, fashion, patches, photograph, pixels
 from distributed import wait
-from harness import PEERS, heading, objective, peak_megabytes, row, run, seconds, workers
+from harness import HARD_PEERS, PEERS, heading, objective, peak_megabytes, print_blas, row, run, seconds, workers
 from scipy.stats import gmean
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris, make_blobs
@@ -39,6 +39,67 @@ def overlapping(n, p, c, seed):
 def photo(name, c, copies=1):
     X = np.tile(photograph(name), (copies, 1)).astype(float)
     return f"{name}.jpg, {len(X):,} x 3, {c}", X, c
+
+
+REAL = [
+    ("Pixels", pixels, [8, 64]),
+    ("4 x 4 patches", partial(patches, 4), [32]),
+    ("Fashion-MNIST", fashion, [10, 100]),
+    ("Its 50 components", partial(fashion, 50), [30]),
+]
+# No rule was tuned on these.
+FURTHER = [
+    ("8 x 8 grey patches", partial(patches, 8, grey=True), [16]),
+    ("2 x 2 patches", partial(patches, 2), [5, 128]),
+    ("Fashion's 200 components", partial(fashion, 200), [20]),
+]
+
+
+def workloads(sets):
+    for name, load, counts in sets:
+        X = np.ascontiguousarray(load(), np.float32)
+        for c in counts:
+            yield f"{name}, {len(X):,} x {X.shape[1]}, {c:,}", X, c
+
+
+def against_k_means(sets, peers, seed):
+    """Prints a table, and returns each peer's times over dfcm's."""
+    warm = np.random.default_rng(0).random((30_000, 16), np.float32)
+    FuzzyCMeans(4).fit(warm)
+    for peer in peers.values():
+        peer(warm, 4, seed)
+    print_blas()
+    heading("Data, clusters", "dfcm, ms", "m", "Passes", *(f"{name} / dfcm" for name in peers))
+    ratios = []
+    for name, X, c in workloads(sets):
+        ours, model = seconds(partial(FuzzyCMeans(c, random_state=seed).fit, X), 3)
+        ratios.append([seconds(partial(peer, X, c, seed))[0] / ours for peer in peers.values()])
+        row(name, ours * 1e3, model.m_, model.n_iter_, *ratios[-1])
+    return ratios
+
+
+def real(seed):
+    """Real data in float32: a whole fit with labels, all at their defaults"""
+    ratios = against_k_means(REAL + FURTHER, HARD_PEERS, seed)
+    row("Geometric mean", "", "", "", *gmean(ratios))
+
+
+def many_clusters(seed):
+    """Time as the count grows"""
+    peers = {name: HARD_PEERS[name] for name in ("faiss", "SuperKMeans")}
+    against_k_means([("4 x 4 patches", partial(patches, 4), [250, 1000])], peers, seed)
+
+
+def closeness(seed):
+    """What tol="auto" leaves, in % of the objective"""
+    peers = {name: HARD_PEERS[name] for name in ("faiss", "KMeans")}
+    heading("Data, clusters", "To 20 more passes", *(f"To FCM from {k}' centres" for k in peers))
+    for name, X, c in workloads(REAL + FURTHER):
+        model = FuzzyCMeans(c, random_state=seed).fit(X)
+        fcm = partial(FuzzyCMeans, c, m=model.m_, random_state=seed)
+        others = [fcm(init=model.cluster_centers_, max_iter=20, tol=0)]
+        others += [fcm(init=peer(X, c, seed)) for peer in peers.values()]
+        row(name, *(f"{100 * (model.objective_ / k.fit(X).objective_ - 1):.3f}" for k in others))
 
 
 def peers(seed):
@@ -296,6 +357,9 @@ def doors(seed):
 if __name__ == "__main__":
     run(
         __doc__,
+        real,
+        many_clusters,
+        closeness,
         peers,
         k_means,
         passes,

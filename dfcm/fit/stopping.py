@@ -9,9 +9,8 @@ from dfcm.models import Euclidean, Model
 
 FULL = 1e-4  # of the spread: the tolerance at which a fit has fully converged
 _LARGE = 20_000  # rows; on fewer, passes cost too little to spare any
-_OF_THE_ERROR = 0.25  # in squares, and of an estimate that is cautious by a factor of several
-_MOST_LEFT = 2e-5  # of the objective, however few rows a cluster has
-_LIKE_STEPS = 1
+_MOST_GAIN = 1.5e-4  # of the objective; so much is worth a pass, however few rows a cluster has
+_LIKE_STEPS = 10  # on a plateau, so many quasi-Newton steps gain about as much as the last did
 _SHIFT_OF_THE_ERROR = 0.1
 
 
@@ -22,7 +21,7 @@ def by_gain(tol: float | str, kind: type[Model], n_rows: int) -> bool:
 
 def least_gain(error: float) -> float:
     """The share of the objective that is worth a pass, where sampling adds a share `error` to it."""
-    return min(_OF_THE_ERROR * error, _MOST_LEFT)
+    return min(error, _MOST_GAIN)
 
 
 def least_step_gain(error: float) -> float:

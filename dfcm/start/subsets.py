@@ -94,7 +94,9 @@ def draw_subsets(
     excess = max((sample.weights * (squares.clip(typical, far) - typical)).mean(), 1e-290)
     by_weight, by_excess = (float(drawn / 2 / mean) for mean in (sample.weights.mean(), excess))
     least = 1.0 if size >= n / count else 0.0  # small data is drawn whole
-    rule = Importance(by_weight, by_excess, typical, least, max(1.0, total / (count * size)))
+    # Half of the chances go by weight, so it takes twice as many to be sure of all rows.
+    growth = max(1.0, total / (count * size)) * (2 if total >= n else 1)
+    rule = Importance(by_weight, by_excess, typical, least, growth)
     find = partial(outliers.find_outliers, rough, far, fewest, outliers.row_weight(sample))
     pool = partial(_pool, find, count, size / n, seed)
     draw = partial(_draw, rough, sample.values.dtype, rule, drawn, seed)
