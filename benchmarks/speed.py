@@ -14,7 +14,18 @@ import pandas as pd
 import scipy.sparse as sp
 from datasets import blobs, ellipsoids, fashion, patches, photograph, pixels
 from distributed import wait
-from harness import HARD_PEERS, PEERS, heading, objective, peak_megabytes, print_blas, row, run, seconds, workers
+from harness import (
+    HARD_PEERS,
+    PEERS,
+    heading,
+    objective,
+    peak_megabytes,
+    print_blas,
+    row,
+    run,
+    seconds,
+    workers,
+)
 from scipy.stats import gmean
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris, make_blobs

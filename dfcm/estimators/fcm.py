@@ -144,7 +144,9 @@ class FuzzyCMeans(FuzzyClusterer):
             subsets = subsets_for(rows, pilot, model, local.new_seed(rng), anchored=plan.anchored)
             (m,) = subsets.run(partial(choose_m_from, model, pilot.sample, local.new_seed(rng)))
         runs = [Progress(model.with_m(m or fuzzifier.USUAL))]
-        return State(runs, pilot.spread, rows.view.excluded, pilot.findings, {}, pilot, None, subsets)
+        return State(
+            runs, pilot.spread, rows.view.excluded, pilot.findings, {}, pilot, None, subsets
+        )
 
     def _plan(self, rows: Rows | None = None) -> Plan:
         m = None if isinstance(self.m, str) else float(self.m)

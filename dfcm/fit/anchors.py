@@ -10,13 +10,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from dfcm.arrays import Array
 from dfcm.engine.sample import Drawn, Sample
 from dfcm.fit.acceleration import Accelerator, Proposal, Step
 from dfcm.fit.refine import Progress, descend
-from dfcm.fit.sample_totals import near_totals, whole_totals, n_neighbors
+from dfcm.fit.sample_totals import n_neighbors, near_totals, whole_totals
 from dfcm.fit.stopping import least_gain
 from dfcm.models.base import M, Model, Totals
 
@@ -27,7 +25,7 @@ _MOST_BYTES, _MOST_BYTES_OF_MANY, _MANY = 24 * 2**20, 256 * 2**20, 256  # cluste
 _BYTES_BESIDE = 32  # a row's values: its weight, number, chance and key
 _GROWTH, _FIRST_PER_CLUSTER = 4, 200  # of the samples before the first pass
 _GAIN_OF_THE_ERROR = 0.02  # at which a sample is solved, as a share of its own sampling error
-_GAIN_OF_THE_LEAST = 0.01  # and once it is corrected, of what is worth a pass over all rows
+_GAIN_OF_THE_LEAST = 0.005  # and once it is corrected, of what is worth a pass over all rows
 # A sample's curvature is off by the first, over the root of its rows in each cluster. Beyond the
 # last, its advice is worse than that of quasi-Newton steps on all rows.
 _ERROR_OF_A_ROW, _LEAST_ERROR, _MOST_ERROR = 0.64, 0.005, 0.04

@@ -3,7 +3,16 @@
 from typing import Any
 
 from dfcm.kernels.jit import leaf
-from dfcm.kernels.simd import filled_pair, half_power, if_less, lanes, load_pair, power, store, total
+from dfcm.kernels.simd import (
+    filled_pair,
+    half_power,
+    if_less,
+    lanes,
+    load_pair,
+    power,
+    store,
+    total,
+)
 from dfcm.kernels.tile import COST, LABEL, NEAREST, SECOND, UPSCALE, WEIGHT, Tile, padded
 
 

@@ -51,7 +51,7 @@ def piece_sums(model: Model, piece: Block, mean: Array | None = None) -> Sums:
     sizes = blocks.sizes(labels, weights, c)
     about_mean = np.nan
     if mean is not None:
-        costs = plain(mean[None], HARD).costs(piece.values)
+        costs = plain(mean[None], HARD).fits(piece.values).nearest
         about_mean = (weights * np.sqrt(costs))[labels >= 0].sum()
     return Sums(sizes, spans, squares, deviations, fuzzy_sizes, fuzzy_squares, scalars, about_mean)  # type: ignore[arg-type]
 

@@ -139,7 +139,9 @@ def _soften(
 
     def solved_at(m: float) -> list[solve.Solved]:
         task, pairs = solve.solve_fuzzy, enumerate(zip(hard, own_seeds, strict=True))
-        return subsets.run(*(partial(task, one, m, plan.subset_init, k, s) for k, (one, s) in pairs))
+        return subsets.run(
+            *(partial(task, one, m, plan.subset_init, k, s) for k, (one, s) in pairs)
+        )
 
     if any(lacking) or plan.m:
         return not any(lacking), solved_at(plan.m or USUAL)

@@ -18,6 +18,8 @@ from dfcm.start.subsets import FEWEST_SUBSETS, SMALL_CLUSTERS
 _SPARE_CELLS = 4  # beyond twice the count: with few clusters, the largest would take all cells
 _MANY_FEATURES = 8  # from here on, rows' own noise hides small clusters from k-means++ alone
 _NO_CONTINUUM = 1 / 4  # of the clusters stand apart; a few may do so in any data
+# Products in a step on a subset. Beyond, a continuum is not searched for optima that differ by less
+# than the subset can tell.
 _DEAR = 2**18
 _MOST_MERGED = 128  # clusters; the time to merge their cells grows as the cube
 _CELLS_UP_TO = 32  # clusters, while counts are compared; beyond, cells would treble a scan's time
@@ -29,19 +31,21 @@ _THOROUGH = local.SWAPS._replace(rounds=2)
 Solved = tuple[Solution[Model], Array]  # with the sizes of its clusters
 
 
-def solve_hard(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[Model]:
+def solve_hard(
+    like: Model, c: int, k: int, seed: int, pool: Pool, alone: bool = False
+) -> Solution[Model]:
     """c hard clusters of subset k: k-means, or else more cells merged down, if that is better.
 
     k-means would rather halve a large cluster than find a small one. Among twice as many cells
     the small one gets its own, and the merging knows sizes. The best centres so far join the cells,
-    so each turn can add to the clusters that stand apart.
+    so each turn can add to the clusters that stand apart. What looks like a continuum may still
+    hide small clusters. Where steps are dear, only the first subset, or one `alone`, looks for them.
     """
     few, common = pool.subset(k, enough_rows(pool.rows, c)), _common(pool, c)
     best = scored(common, local.seeded(few, like, c, local.SWAPS, seed))
     continuum = best.score.n_apart < _NO_CONTINUUM * c
-    if continuum and k and _is_dear(pool.subset(k), c):
-        return best
-    while best.score.n_apart < c and 1 < c <= _MOST_MERGED:
+    merging = 1 < c <= _MOST_MERGED and (alone or k == 0 or not (continuum and _is_dear(few, c)))
+    while merging and best.score.n_apart < c:
         subset, seed = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c)), seed + (1 << 32)
         hidden = like.centers.size >= _MANY_FEATURES and best.score.n_apart >= _NO_CONTINUUM * c
         stages = local.SWAPS if hidden else local.ROUGH
@@ -70,13 +74,12 @@ def solve_fuzzy(
 ) -> Solved:
     """FCM on subset k, from its hard solution unless `method` is "k-means++" or "random"."""
     subset, c = pool.subset(k), len(hard.model.centers)
-    model, stages = hard.model.with_m(m), local.CONVERGED
+    model, stages = hard.model.with_m(m), local.CONVERGED._replace(budget=local.BUDGET)
     if method != "swap":
         model = local.initial(subset, model.reordered(np.arange(1)), c, method, seed)
+        stages = local.CONVERGED
     elif not hard.score.separated and m != HARD and not _is_dear(subset, c):
         stages = _THOROUGH
-    else:
-        stages = stages._replace(budget=local.BUDGET)
     model = local.search(subset, model, stages, seed)
     return scored(pool.sample(_HUB_ROWS), model), local.sizes(subset, model)
 
@@ -93,7 +96,7 @@ def try_count(like: Model, c: int, n_rows: int, seed: int, pool: Pool) -> count.
     """A count is solved on the subset that the seed picks. All are scored on the same rows."""
     k, sample = seed % pool.n_subsets, pool.sample(_INDEX_ROWS)
     if c <= _CELLS_UP_TO:
-        model = solve_hard(like, c, k, seed, pool).model
+        model = solve_hard(like, c, k, seed, pool, alone=True).model
     else:
         model = local.seeded(pool.subset(k), like, c, _THOROUGH, seed)
     # The indices of neighbouring counts differ by less than the error of one subset's centres.

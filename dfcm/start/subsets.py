@@ -120,14 +120,20 @@ def _draw(
     scratch, weights = rough.costs(values), blocks.native_weights(piece.weights)
     picks, keys = np.empty(len(scratch), np.int64), np.empty(len(scratch))
     most = _HANDFUL + _CROWD * drawn * len(scratch)
-    picks = picks[: pick_by_importance(scratch, weights, rule, most, seed, piece.start, picks, keys)]
+    picks = picks[
+        : pick_by_importance(scratch, weights, rule, most, seed, piece.start, picks, keys)
+    ]
     sample = usable(Block(*piece.select(picks)), picks + piece.start)
     kept = picks.searchsorted(sample.numbers - piece.start)
     return [Drawn(sample, scratch[kept], keys[kept])]
 
 
 def _pool(
-    find_outliers: Callable[[Sample], Array], count: int, share: float, seed: int, parts: list[Drawn]
+    find_outliers: Callable[[Sample], Array],
+    count: int,
+    share: float,
+    seed: int,
+    parts: list[Drawn],
 ) -> Pool:
     drawn = Drawn.of(parts)
     found = np.sort(drawn.rows.numbers[find_outliers(drawn.at(1))])
