@@ -7,7 +7,7 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.kernels.jit import leaf
-from dfcm.kernels.mahalanobis import add_cluster, close_sums, count_gaps, measure_cluster
+from dfcm.kernels.mahalanobis import add_clusters, close_sums, measure_clusters
 from dfcm.kernels.memberships import find_nearest
 from dfcm.kernels.simd import exp2, filled, if_less, lanes, load, log2, store, total
 from dfcm.kernels.tile import (
@@ -45,21 +45,19 @@ class Components(NamedTuple):
 
     def open(self, rows: Array) -> Tile:
         c, p = self.centers.shape
-        sums = np.empty((c, self.whiteners.shape[1] + 2, p + 1), np.float64)
+        sums = np.empty((c, 2 * self.whiteners.shape[1] + 3, p + 1), np.float64)
         return new_tile(self.centers, np.zeros(p, np.float64), 1.0, p, 2 * c + 1, sums)
 
     def unit(self, tile: Tile) -> float:
         return 1.0
 
     def measure(self, rows: Array, start: int, count: int, tile: Tile) -> int:
-        state, (c, p) = load_rows(rows, start, count, tile), self.centers.shape
-        count_gaps(tile, count, self.precisions[0], state == GAPS)
+        state, c = load_rows(rows, start, count, tile), len(self.centers)
+        measure_clusters(tile, count, self.whiteners, self.precisions, state == GAPS, c + 1)
         for i in range(c):
-            measure_cluster(tile, count, i, self.whiteners[i], self.precisions[i], state == GAPS)
             for j in range(0, padded(count), lanes(tile.table)):
                 # The covariance of the observed features has the determinant |S| |gaps' precision|.
-                gaps = load(tile.spare, p, j) if state == GAPS else filled(tile.table, 0.0)
-                store(tile.table, c + 1 + i, j, gaps + self.offsets[i])
+                store(tile.table, c + 1 + i, j, load(tile.table, c + 1 + i, j) + self.offsets[i])
         return state
 
     def share(self, tile: Tile, count: int, ranked: bool, for_sums: bool, kept: bool) -> float:
@@ -75,7 +73,7 @@ class Components(NamedTuple):
                 size += load(table, i, j)
                 store(table, c + 1 + i, j, load(table, i, j) * load(table, c + 1 + i, j))
             tile.sums[i, -1, -1] += total(size)
-            add_cluster(tile, count, i, c + 1 + i, self.precisions[i], state == GAPS)
+        add_clusters(tile, count, self.precisions, state == GAPS, c + 1, self.m == 1)
 
     def close(self, tile: Tile, sums: Array) -> None:
         close_sums(tile, sums, self.whiteners.shape[1])

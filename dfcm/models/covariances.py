@@ -12,6 +12,9 @@ from dfcm.arrays import Array
 
 _FLOOR = 1e-9  # of a standardised variance; a feature may be constant within every cluster
 _ROUNDING = 1e-12  # of a sum of squares
+_MOST_LINKED = 64  # features; among more, correlations are mostly noise, and cost p cubed
+_SPARSE = 20  # rows; a feature is sparse as far as so many rows would all lack it
+_UNSEEN = 1e-6  # a direction that a smaller share of a cluster's rows has is not known
 
 
 def is_diagonal(matrices: Array) -> bool:
@@ -28,11 +31,21 @@ def square(matrices: Array) -> Array:
     return matrices * np.eye(matrices.shape[-1]) if is_diagonal(matrices) else matrices
 
 
+def held(matrices: Array, diagonal: bool) -> Array:
+    """Only their diagonals if that is asked, or else as they are."""
+    return diagonals(matrices)[..., None, :] if diagonal else matrices
+
+
 def outer(vectors: Array, like: Array) -> Array:
     """Each vector's product with itself, held as `like` is."""
     return vectors[..., None, :] * (
         vectors[..., None, :] if is_diagonal(like) else vectors[..., None]
     )
+
+
+def sparsity(lacking: Array, mass: Array) -> Array:
+    """Near 1 for a feature that few rows have, and near 0 for one that a third or more have."""
+    return (lacking / np.maximum(mass, 1e-300)) ** _SPARSE
 
 
 def _factored(matrices: Array) -> tuple[Array, Array]:
@@ -50,6 +63,11 @@ class Features(NamedTuple):
     @property
     def n_used(self) -> int:
         return int(np.count_nonzero(self.scales))
+
+    @property
+    def wide(self) -> bool:
+        """Whether they are too many for full covariances."""
+        return self.n_used > _MOST_LINKED
 
     @property
     def spreads(self) -> Array:
@@ -123,6 +141,29 @@ class Shapes(NamedTuple):
         variances = np.tile(features.spreads**2, (c, 1, 1))
         return cls.of(variances if diagonal else square(variances), features)
 
+    def squared(self) -> "Shapes":
+        """The same, held as whole matrices."""
+        covariances, whiteners, precisions = map(square, self[:3])
+        return Shapes(covariances, whiteners, precisions, self.log_determinants)
+
+    def observed_steps(self, steps: Array, missed: Array) -> Array:
+        """The centres' steps to the mean of what was observed, from EM's.
+
+        EM fills gaps from the old centre, so it goes only the share of the way that was observed.
+        `missed` is the mean conditional covariance of each cluster's gaps.
+        """
+        if self.diagonal:
+            return steps * _gains(1 - (missed * self.precisions)[:, 0])
+        whiteners = self.whiteners
+        lacking, axes = np.linalg.eigh(whiteners @ missed @ whiteners.mT)
+        axes = whiteners.mT @ axes
+        further = (steps[:, None] @ axes) * _gains(1 - lacking)[:, None]
+        return steps + (further @ axes.mT @ missed)[:, 0]  # type: ignore[no-any-return]
+
+
+def _gains(seen: Array) -> Array:
+    return 1 / np.where(seen > _UNSEEN, seen, 1)
+
 
 class Moments(NamedTuple):
     """Each cluster's weight, mean and covariance."""
@@ -155,9 +196,33 @@ class Moments(NamedTuple):
         offsets = self.means - np.average(self.means, axis=0, weights=self.mass)
         return self._replace(scatters=self.scatters + outer(offsets, self.scatters)).pooled
 
+    def observed(
+        self, lacking: Array, filled: Array, overall: Array, row_weight: float
+    ) -> "Moments":
+        """With no correlations for a sparse feature, and the variance of its observed values.
+
+        Its filled gaps only repeat the last step's covariance, which would then hardly move. Few
+        values are drawn toward the pooled variance, and that toward the `overall` one. `lacking` is
+        the weight of each cluster's gaps, and `filled` the variance that they were given.
+        """
+
+        def drawn(squares: Array, gaps: Array, mass: Array, target: Array) -> tuple[Array, Array]:
+            sparse = sparsity(gaps, mass)
+            prior = _SPARSE * row_weight * sparse
+            return (squares + prior * target) / np.maximum(mass - gaps + prior, 1e-300), sparse
+
+        mass = self.mass[:, None]
+        lacking = np.minimum(lacking, mass)
+        squares = np.maximum(mass * diagonals(self.scatters) - lacking * filled, 0)
+        pooled, _ = drawn(squares.sum(axis=0), lacking.sum(axis=0), mass.sum(axis=0), overall)
+        variances, sparse = drawn(squares, lacking, mass, pooled)
+        scatters = self.scatters * outer(1 - sparse, self.scatters)
+        diagonals(scatters)[:] += sparse * (2 - sparse) * variances
+        return self._replace(scatters=scatters)
+
     def held(self, diagonal: bool) -> "Moments":
         """With only the diagonals of its scatters, if that is asked."""
-        return self._replace(scatters=diagonals(self.scatters)[:, None]) if diagonal else self
+        return self._replace(scatters=held(self.scatters, diagonal))
 
     def joined(self, first: Array, second: Array) -> "Moments":
         """The moments of each of the `first` clusters together with its `second`."""

@@ -10,7 +10,16 @@ import numpy as np
 from dfcm.arrays import Array, Matrix
 from dfcm.kernels.mahalanobis import Ellipsoids
 from dfcm.models.base import HARD, stored_numbers
-from dfcm.models.covariances import Features, Moments, Shapes, is_diagonal, outer, square
+from dfcm.models.covariances import (
+    Features,
+    Moments,
+    Shapes,
+    diagonals,
+    held,
+    is_diagonal,
+    outer,
+    square,
+)
 from dfcm.models.fused import Fused
 
 E = TypeVar("E", bound="Ellipsoidal")
@@ -22,16 +31,30 @@ class Ellipsoidal(Fused):
 
     features: Features
     shapes: Shapes
+    row_weight: float = 1.0  # the weight of one row, where the rows have weights
 
     def with_moments(self, moments: Moments) -> Self:
         """The model of clusters with these moments, however many they are."""
         raise NotImplementedError
 
+    def filled_moments(self, sums: Array) -> Moments:
+        """Those of the rows with their gaps filled in, as EM takes them."""
+        return Moments.of(self.centers, sums[:, : self.shapes.covariances.shape[1] + 1])
+
     def moments(self, sums: Array) -> Moments:
-        return Moments.of(self.centers, sums)
+        moments, covariances = self.filled_moments(sums), self.shapes.covariances
+        if not (lacking := sums[:, 2 * covariances.shape[1] + 1, :-1]).any():
+            return moments
+        variances, spreads = diagonals(covariances), self.features.spreads
+        return moments.observed(lacking, variances, spreads**2, self.row_weight)
 
     def updated(self, sums: Array) -> Self:
-        return self.with_moments(self.moments(sums))
+        moments, (_, lines, p) = self.moments(sums), self.shapes.covariances.shape
+        if (missed := sums[:, lines + 1 : 2 * lines + 1, :p]).any():
+            missed = missed / np.maximum(sums[:, lines, p, None, None], 1e-300)
+            steps = self.shapes.observed_steps(moments.means - self.centers, missed)
+            moments = moments._replace(means=self.centers + steps)
+        return self.with_moments(moments)
 
     def hard_moments(self, rows: Matrix, weights: Array) -> Moments:
         return self.moments(self.with_m(HARD).totals(rows, weights).sums)
@@ -86,16 +109,20 @@ class Ellipsoidal(Fused):
 
     def to_dict(self) -> dict[str, Any]:
         shared = {"distance": self.name, "m": self.m, "centers": self.centers}
-        return shared | {"covariances": self.shapes.covariances} | self.features._asdict()
+        own = {"covariances": self.shapes.covariances, "row_weight": self.row_weight}
+        return shared | own | self.features._asdict()
 
     @staticmethod
     def stored_fields(stored: Mapping[str, Any], diagonal: bool = False) -> dict[str, Any]:
         c, p = (centers := stored_numbers(stored, "centers")).shape
-        stored = {"floors": np.zeros(p), **stored}  # only further steps need them
+        stored = {"floors": np.zeros(p), "row_weight": 1, **stored}  # only further steps need them
         features = Features(*(stored_numbers(stored, key, (p,)) for key in Features._fields))
         covariances = stored_numbers(stored, "covariances", (c, 1 if diagonal else p, p))
         shapes = Shapes.of(covariances, features)
-        return {"centers": centers, "m": float(stored["m"]), "features": features, "shapes": shapes}
+        numbers = {key: float(stored[key]) for key in ("m", "row_weight")}
+        if not numbers["row_weight"] > 0:
+            raise ValueError("row_weight must be above 0")
+        return {"centers": centers, "features": features, "shapes": shapes, **numbers}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -110,12 +137,6 @@ class Mahalanobis(Ellipsoidal):
 
     name = "gustafson-kessel"
 
-    @classmethod
-    def spheres(cls, centers: Array, m: float, features: Features, shrinkage: float | None) -> Self:
-        shapes = Shapes.spheres(len(centers), features)
-        centers = np.array(centers, np.float64, order="C")
-        return cls(centers, m, features=features, shapes=shapes, shrinkage=shrinkage)
-
     def volumes_and_offsets(self) -> tuple[Array, Array]:
         """D is the squared Mahalanobis distance times the first, plus the second."""
         logs = self.shapes.log_determinants
@@ -128,30 +149,50 @@ class Mahalanobis(Ellipsoidal):
         )
 
     def sums_shape(self) -> tuple[int, int, int]:
-        c, p = self.centers.shape
-        return c, p + 1, p + 1
+        c, lines, p = self.shapes.covariances.shape
+        return c, 2 * lines + 2, p + 1
+
+    def linked(self) -> Self:
+        """The same model, whose passes also sum the products of different features."""
+        return self.replaced(shapes=self.shapes.squared())
+
+    def hard_moments(self, rows: Matrix, weights: Array) -> Moments:
+        """With correlations unless the features are too many, even if the model has none."""
+        return Ellipsoidal.hard_moments(
+            self if self.features.wide else self.linked(), rows, weights
+        )
 
     def with_moments(self, moments: Moments) -> Self:
         """Each covariance is drawn toward the pooled variances, so that few rows still give one."""
-        variances, share = moments.pooled.diagonal(), self.shrinkage
+        variances, share = diagonals(moments.pooled), self.shrinkage
         if share is None:
             mean = (variances * self.scales**2).sum() / max(1, self.features.n_used)
             variances, share = mean * self.features.spreads**2, 1.0
-        covariances = (1 - share) * moments.scatters + share * np.diag(variances)
+        covariances = (1 - share) * moments.scatters
+        diagonals(covariances)[:] += share * variances
         shapes = Shapes.of(self.features.widened(covariances), self.features)
         return self.replaced(centers=np.ascontiguousarray(moments.means), shapes=shapes)
 
     def with_centers(self, centers: Array) -> Self:
-        return self.spheres(centers, self.m, self.features, self.shrinkage)
+        shapes = Shapes.spheres(len(centers), self.features, self.shapes.diagonal)
+        return self.replaced(centers=np.array(centers, np.float64, order="C"), shapes=shapes)
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"shrinkage": self.shrinkage, "partial": self.partial}
+        own = {
+            "shrinkage": self.shrinkage,
+            "partial": self.partial,
+            "diagonal": self.shapes.diagonal,
+        }
+        return super().to_dict() | own | {"covariances": square(self.shapes.covariances)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         shrinkage = None if stored["shrinkage"] is None else float(stored["shrinkage"])
-        partial = bool(stored.get("partial", True))
-        return cls(**cls.stored_fields(stored), shrinkage=shrinkage, partial=partial)
+        fields = cls.stored_fields(stored)
+        if stored.get("diagonal"):
+            variances = held(fields["shapes"].covariances, diagonal=True)
+            fields["shapes"] = Shapes.of(variances, fields["features"])
+        return cls(**fields, shrinkage=shrinkage, partial=bool(stored.get("partial", True)))
 
 
 class LogDeterminant(Mahalanobis):

@@ -45,7 +45,6 @@ class Mixture(Ellipsoidal):
     priors: Array
     structure: str
     freedom: float = STUDENT
-    row_weight: float = 1.0  # the weight of one row, where the rows have weights
     sphere: Array | float = 1.0  # its variances, where the rows are not in the user's units
 
     name = "gath-geva"
@@ -67,11 +66,11 @@ class Mixture(Ellipsoidal):
 
     def sums_shape(self) -> tuple[int, int, int]:
         c, lines, p = self.shapes.covariances.shape
-        return c, lines + 2, p + 1
+        return c, 2 * lines + 3, p + 1
 
-    def moments(self, sums: Array) -> Moments:
+    def filled_moments(self, sums: Array) -> Moments:
         """Under Student's density far rows weigh less in the means than in the sizes."""
-        sizes, (mass, means, scatters) = sums[:, -1, -1], Moments.of(self.centers, sums[:, :-1])
+        sizes, (mass, means, scatters) = sums[:, -1, -1], super().filled_moments(sums)
         return Moments(sizes, means, scatters * (mass / np.maximum(sizes, 1e-300))[:, None, None])
 
     def with_moments(self, moments: Moments) -> Self:
@@ -132,7 +131,7 @@ class Mixture(Ellipsoidal):
         return super().attributes() | own | {"degrees_of_freedom_": self.freedom}
 
     def to_dict(self) -> dict[str, Any]:
-        own = {"priors": self.priors, "structure": self.structure, "row_weight": self.row_weight}
+        own = {"priors": self.priors, "structure": self.structure}
         return (
             super().to_dict()
             | own
@@ -144,9 +143,8 @@ class Mixture(Ellipsoidal):
         fields = cls.stored_fields(stored, STRUCTURES[stored["structure"]].form != "full")
         fields["priors"] = stored_numbers(stored, "priors", (len(fields["centers"]),))
         fields["freedom"] = GAUSSIAN if stored["freedom"] is None else float(stored["freedom"])
-        fields["row_weight"] = float(stored["row_weight"])
-        if not all(np.all(fields[key] > 0) for key in ("priors", "freedom", "row_weight")):
-            raise ValueError("priors, freedom and row_weight must be above 0")
+        if not all(np.all(fields[key] > 0) for key in ("priors", "freedom")):
+            raise ValueError("priors and freedom must be above 0")
         return cls(**fields, structure=stored["structure"])
 
 

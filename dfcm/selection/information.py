@@ -7,15 +7,20 @@ import numpy as np
 
 from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
-from dfcm.models.covariances import Features, Moments
+from dfcm.models.covariances import Features, Moments, Shapes, diagonals, sparsity
 from dfcm.models.mixture import STRUCTURES, Mixture
 
-_MOST_FEATURES, _ROWS_PER_FEATURE = 64, 3  # beyond these, full covariances are mostly noise
+_ROWS_PER_FEATURE = 3  # with fewer, full covariances are mostly noise
+
+
+def shows_correlations(rows: float, features: Features) -> bool:
+    """Whether so many rows are enough for a full covariance."""
+    return rows >= _ROWS_PER_FEATURE * features.n_used
 
 
 def structures(sample: Sample, features: Features) -> list[str]:
     """The covariance structures that these rows can support, from the simplest to the freest."""
-    full = features.n_used <= min(_MOST_FEATURES, sample.size / _ROWS_PER_FEATURE)
+    full = not features.wide and shows_correlations(sample.size, features)
     return [name for name, structure in STRUCTURES.items() if full or structure.form != "full"]
 
 
@@ -36,7 +41,18 @@ def hard_information(sample: Sample, features: Features, moments: Moments) -> tu
     """That least BIC among all structures that the rows can support."""
     names = structures(sample, features)
     like = Mixture.spheres(moments.means[:1], features, names[-1], row_weight=sample.row_weight)
-    return best_structure(sample, like, names, moments)
+    score, mixture = best_structure(sample, like, names, moments)
+    return score - _filled_deviance(sample, features, moments) / sample.row_weight, mixture
+
+
+def _filled_deviance(sample: Sample, features: Features, moments: Moments) -> float:
+    """The part of the deviance in sparse features' gaps, which only echo the few values."""
+    lacking = (sample.weights @ np.isnan(sample.values))[used := features.scales > 0]
+    if not lacking.any():
+        return 0.0
+    lacking *= sparsity(lacking, sample.weights.sum())
+    pooled = Shapes.of(features.widened(moments.pooled[None]), features)
+    return -float(lacking @ np.log(diagonals(pooled.precisions)[0, used]))
 
 
 def information(sample: Sample, model: Mixture, deviance: float, u: Array) -> float:

@@ -9,17 +9,18 @@ from dfcm.arrays import Array
 from dfcm.engine import Block
 from dfcm.engine.sample import Sample
 from dfcm.fit import local, merge_path
-from dfcm.models import HARD, Mahalanobis, Model
+from dfcm.models import Mahalanobis, Model
 from dfcm.models.covariances import Features, Moments
-from dfcm.selection import fuzzifier, mixtures, shrinkage, validity
+from dfcm.selection import fuzzifier, mixtures, outliers, shrinkage, validity
 from dfcm.selection.comparison import Solution, best_of, scored
 from dfcm.selection.information import hard_information
 from dfcm.selection.round_starts import in_units, k_means_in_units
 
-_FINALISTS = 4  # counts with separate clusters; then only the best one's neighbours are fitted
+_FINALISTS = 4  # counts that are fitted, whatever they promise
 _PATIENCE = 10  # counts that were fitted; after so many, only small ones, which resolve soonest
 _LOWER = slice(1, 6, 2)  # the steps below FCM's m that are tried; wide data needs several
 _HARD_STEPS = 10  # after a merge, only the neighbours move
+_THINNING = 0.75  # above the counts that are asked, rows move once the count falls to this share
 
 
 class Request(NamedTuple):
@@ -48,8 +49,8 @@ def choose(
     request: Request, uniform: Sample, sample: Sample, cells: Model
 ) -> tuple[Mahalanobis, dict[str, list[Any]]]:
     """Walk down from the cells of standardised rows, and take the best count that resolves."""
-    start = Mahalanobis.spheres(cells.centers, HARD, request.features.unitless, shrinkage.LADDER[0])
-    stops = {len(stop.moments.mass): stop for stop in _walk(sample, start, min(request.counts))}
+    start = shrinkage.spheres(sample, cells.centers, request.features)
+    stops = {len(stop.moments.mass): stop for stop in _walk(sample, start, request.counts)}
 
     @cache
     def starts(c: int) -> Starts:
@@ -80,7 +81,7 @@ def choose(
     if queue[1:]:
         # At a low enough m any count resolves, so only separate clusters may lower it here.
         m = fit(best, None).model.m
-        fitted = _compare(queue, lambda c: candidate(c, m), request)
+        fitted = _compare({c: hard_scores[c] for c in queue}, lambda c: candidate(c, m), request)
         best = _best(fitted)
     chosen = fit(best, uniform)
     fitted = fitted or {best: chosen}
@@ -93,32 +94,31 @@ def choose(
         "resolved": [fitted[c].resolved if c in fitted else None for c in stops],
         "merged": [stop.merged and list(stop.merged) for stop in stops.values()],
     }
-    return chosen.model, path
+    return chosen.model.replaced(row_weight=outliers.row_weight(uniform)), path
 
 
 def from_centers(request: Request, sample: Sample, given: Model) -> Mahalanobis:
     """Round clusters at the given centres, with the m and the shrinkage that suit them."""
     hard = scored(sample, local.search(sample, given, local.CONVERGED))
-    start = Mahalanobis.spheres(given.centers, HARD, request.features.unitless, shrinkage.LADDER[0])
+    start = shrinkage.spheres(sample, given.centers, request.features)
     fuzzifiers = _fuzzifiers(sample, sample, Starts(hard, {0.0: start}), request)
     chosen = _first_resolved(lambda m: _candidate(sample, start, m, request), fuzzifiers)
-    return chosen.model.with_centers(given.centers)
+    return chosen.model.with_centers(given.centers).replaced(row_weight=outliers.row_weight(sample))
 
 
 def _compare(
-    queue: list[int], candidate: Callable[[int], Candidate], request: Request
+    promises: dict[int, float], candidate: Callable[[int], Candidate], request: Request
 ) -> dict[int, Candidate]:
-    """Fit the most promising counts, until the best and its neighbours are among them."""
+    """Fit counts in order, until none promises a better score than the best and its neighbours."""
     fitted: dict[int, Candidate] = {}
-    asked, paper = sorted(queue, reverse=True), request.criterion == "gd"
+    queue, paper = list(promises), request.criterion == "gd"
     while queue:
-        c, *queue = queue
-        fitted[c] = candidate(c)
-        best = _best(fitted)
-        if not paper and sum(not one.joined for one in fitted.values()) >= _FINALISTS:
-            queue = [c for c in asked if abs(c - best) == 1 and c not in fitted]
-        elif not paper and len(fitted) >= _PATIENCE:
-            queue = [c for c in queue if c <= max(_PATIENCE, asked[-1])]
+        fitted[queue[0]] = candidate(queue[0])
+        best, queue = _best(fitted), [c for c in promises if c not in fitted]
+        if not paper and len(fitted) >= _PATIENCE:
+            queue = [c for c in queue if c <= max(_PATIENCE, min(promises)) or abs(c - best) == 1]
+        if not paper and len(fitted) >= _FINALISTS and not fitted[best].joined:
+            queue = [c for c in queue if promises[c] < fitted[best].score or abs(c - best) == 1]
     return fitted
 
 
@@ -130,18 +130,22 @@ def _information(sample: Sample, model: Mahalanobis) -> float:
     return hard_information(sample, model.features, model.hard_moments(*sample[:2]))[0]
 
 
-def _walk(sample: Sample, start: Mahalanobis, fewest: int) -> Iterator[merge_path.Stop]:
+def _walk(sample: Sample, start: Mahalanobis, counts: Sequence[int]) -> Iterator[merge_path.Stop]:
     """The paper's walk: take hard steps, which cannot collapse, and merge the closest pair."""
-    hard = partial(shrinkage.least_shrunk, sample, start)
+    hard, due = partial(shrinkage.least_shrunk, sample, start), math.inf
 
     def separations(moments: Moments) -> Array:
         model = hard(moments)
         return model.center_distances(model)
 
     def settle(moments: Moments) -> Moments:
+        nonlocal due
+        if (c := len(moments.mass)) > max(due, *counts):
+            return moments
+        due = _THINNING * c
         return shrinkage.fit(sample, hard(moments), _HARD_STEPS).hard_moments(*sample[:2])
 
-    return merge_path.walk_down(start.hard_moments(*sample[:2]), fewest, separations, settle)
+    return merge_path.walk_down(start.hard_moments(*sample[:2]), min(counts), separations, settle)
 
 
 def _starts(sample: Sample, cells: Mahalanobis, stop: Mahalanobis, request: Request) -> Starts:
