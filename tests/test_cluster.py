@@ -49,8 +49,12 @@ def held(client):
 def after_each_pass(monkeypatch, action):
     refine = base.refine
 
-    def spy(rows, run, max_iter, tolerance, on_pass):
-        return refine(rows, run, max_iter, tolerance, lambda p: (on_pass(p), action(len(p[1]))))
+    def spy(rows, run, max_iter, tolerance, on_pass, proposer):
+        def then(progress):
+            on_pass(progress)
+            action(len(progress.objectives))
+
+        return refine(rows, run, max_iter, tolerance, then, proposer)
 
     monkeypatch.setattr(base, "refine", spy)
 

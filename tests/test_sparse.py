@@ -53,6 +53,6 @@ def test_a_step_with_an_offset_is_the_textbook_step(p):
     X, start = rng.random((600, p)) * (rng.random((600, p)) < 0.4), rng.random((5, p))
     offset = 1e7 * (np.arange(p) == p // 2)
     X, start = X + offset, start + offset
-    model = FuzzyCMeans(5, init=start, max_iter=1, tol=0).fit(sp.csr_array(X))
+    model = FuzzyCMeans(5, m=2, init=start, max_iter=1, tol=0).fit(sp.csr_array(X))
     expected = naive.step(X - offset, start - offset, 2)[1]
     assert_allclose(model.cluster_centers_ - offset, expected, atol=1e-8)

@@ -123,7 +123,7 @@ class Drawn(NamedTuple):
         return cls(Sample(_precise(_in_order(values, order)), weights, numbers), *rest)
 
     def at(self, growth: float) -> Sample:
-        """The rows that so many times the chances draw, weighted to stand for all. It is no copy."""
+        """A view of the rows that so many times the chances draw, weighted to stand for all."""
         first = slice(int(self.keys.searchsorted(growth)))
         values, weights, numbers = (part[first] for part in self.rows)
         return Sample(values, weights / np.minimum(1, growth * self.chances[first]), numbers)

@@ -73,7 +73,7 @@ class Anchors:
         # What a sample's optimum loses on all rows is its sampling error, plateaus and all.
         self._error = max(self._error, gain / objective * self._solved / self._n_rows)
         self._solved = 0
-        # The plain step is exact. The rest comes from the sample, which gets about nine tenths of it.
+        # The plain step is exact. The rest is by the sample, which gets about nine tenths right.
         rest = abs(gain - step.gain(step.centers))
         return Proposal(centers, last=rest <= least_gain(self._error) * objective)
 
@@ -91,14 +91,14 @@ def _on_growing_samples(model: M, size: int, drawn: Drawn) -> M:
 
 
 def _corrected_optimum(
-    anchor: Any, exact: Totals, damping: float, least: float, size: int, drawn: Drawn
+    anchor: Model, exact: Totals, damping: float, least: float, size: int, drawn: Drawn
 ) -> tuple[Array, float]:
     """The centres, and by how much they lower the corrected objective."""
     totals_of = near_totals(drawn.first(size), anchor)
     correction = anchor.correction(exact, own := totals_of(anchor), damping)
 
     def corrected(model: Model) -> Totals:
-        return (own if model is anchor else totals_of(model)) + correction(model)  # type: ignore[no-any-return]
+        return (own if model is anchor else totals_of(model)) + correction(model)
 
     proposer = Accelerator(anchor.centers.size, least)
     found = descend(corrected, Progress(anchor), _MOST_STEPS, 0.0, None, proposer)

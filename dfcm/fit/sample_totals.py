@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -52,8 +51,8 @@ def near_totals(sample: Sample, model: Model) -> TotalsOf:
     values, weights = sample.values[order], sample.weights[order]
     ends = fits.labels[order].searchsorted(np.arange(c + 1))
 
-    def of_clusters(model: Any, clusters: slice) -> Totals:
-        total = Totals(np.zeros(model.sums_shape()), 0.0)
+    def of_clusters(model: Model, clusters: slice) -> Totals:
+        total = Totals(np.zeros((2, *model.centers.shape)), 0.0)
         for i in range(clusters.start, clusters.stop):
             if ends[i] < ends[i + 1]:
                 own, few = slice(ends[i], ends[i + 1]), model.centers[near[i]]

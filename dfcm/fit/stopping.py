@@ -5,7 +5,7 @@ Moving each of c centres by its standard error raises the objective of n rows by
 
 import math
 
-from dfcm.models import Euclidean, Model
+from dfcm.models import Model
 
 FULL = 1e-4  # of the spread: the tolerance at which a fit has fully converged
 _LARGE = 20_000  # rows; on fewer, passes cost too little to spare any
@@ -15,12 +15,12 @@ _SHIFT_OF_THE_ERROR = 0.1
 
 
 def by_gain(tol: float | str, kind: type[Model], n_rows: int) -> bool:
-    """Whether the fit stops by what is left to gain, which the Euclidean models can foresee."""
-    return tol == "auto" and n_rows >= _LARGE and issubclass(kind, Euclidean)
+    """Whether the fit stops by what is left to gain, which a corrected sample foresees."""
+    return tol == "auto" and n_rows >= _LARGE and kind.correctable
 
 
 def least_gain(error: float) -> float:
-    """The share of the objective that is worth a pass, where sampling adds a share `error` to it."""
+    """The share of the objective that is worth a pass, where sampling adds a share `error`."""
     return min(error, _MOST_GAIN)
 
 

@@ -98,13 +98,16 @@ class DenseEuclidean(NamedTuple):
         # The line of ones sums the mass of complete tiles, which all features share.
         add_products(tile.table, c, tile.values, p + (state != GAPS), count, tile.sums[SUM])
 
-    def close(self, tile: Tile, sums: Array) -> None:
+    def close(self, tile: Tile, objective: float, sums: Array) -> None:
         c, p = self.centers.shape
         for i in range(c):
             for f in range(p):
                 mass = tile.sums[MASS, i, f] + tile.sums[SUM, i, p]
                 offset = self.centers[i, f] - tile.origin[f]
-                sums[SUM, i, f] = tile.sums[SUM, i, f] / tile.scale - mass * offset
+                pull = tile.sums[SUM, i, f] / tile.scale - mass * offset
+                # No step gains more than the objective. One that seems to is rounding, which would
+                # take a centre off rows that are all at one huge value.
+                sums[SUM, i, f] = 0.0 if pull * (pull / mass) > 4 * objective else pull
                 sums[MASS, i, f] = mass
 
     def copy_row(self, rows: Array, j: int, out: Array) -> None:
@@ -174,7 +177,7 @@ def _squared_distances(tile: Tile, count: int, gaps: bool, by_products: bool) ->
 
 @inlined
 def _by_products(tile: Tile, i: int, j: int, squares: Any) -> bool:
-    """D as |x|^2 - 2xv + |v|^2, at half the work. False if that cancels, as near a tight cluster."""
+    """D as |x|^2 - 2xv + |v|^2, at half the work. False if that cancels, as in a tight cluster."""
     values, centers, table, own = tile.values, tile.centers, tile.table, tile.center_squares
     c, p = centers.shape
     i1, i2, i3 = min(i + 1, c - 1), min(i + 2, c - 1), min(i + 3, c - 1)

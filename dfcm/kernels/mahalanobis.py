@@ -57,7 +57,7 @@ class Ellipsoids(NamedTuple):
     def add(self, rows: Array, start: int, count: int, tile: Tile, state: int) -> None:
         add_clusters(tile, count, self.precisions, state == GAPS, 0, self.m == 1)
 
-    def close(self, tile: Tile, sums: Array) -> None:
+    def close(self, tile: Tile, objective: float, sums: Array) -> None:
         close_sums(tile, sums, self.whiteners.shape[1])
 
 

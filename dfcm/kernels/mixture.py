@@ -75,7 +75,7 @@ class Components(NamedTuple):
             tile.sums[i, -1, -1] += total(size)
         add_clusters(tile, count, self.precisions, state == GAPS, c + 1, self.m == 1)
 
-    def close(self, tile: Tile, sums: Array) -> None:
+    def close(self, tile: Tile, objective: float, sums: Array) -> None:
         close_sums(tile, sums, self.whiteners.shape[1])
 
 

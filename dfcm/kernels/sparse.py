@@ -120,7 +120,7 @@ class SparseEuclidean(NamedTuple):
                 for i in range(c):
                     line[i] += x * share[i]
 
-    def close(self, tile: Tile, sums: Array) -> None:
+    def close(self, tile: Tile, objective: float, sums: Array) -> None:
         c, p = self.centers.shape
         masses, filled = tile.observed, tile.observed[-1, 0] > 0
         for f in range(p):

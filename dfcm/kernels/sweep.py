@@ -81,9 +81,10 @@ def sweep(
             _add(model, rows, start, count, tile, state)
         elif len(table):
             _write_table(tile, start, count, c, unit, table, content)
+    objective = objective * unit * unit
     if len(sums):
-        _close(model, tile, sums)
-    return objective * unit * unit  # type: ignore[no-any-return]
+        _close(model, tile, objective, sums)
+    return objective
 
 
 @kernel

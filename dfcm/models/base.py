@@ -65,6 +65,7 @@ class Model:
     name: ClassVar[str]
     exponent: ClassVar[float] = 0.5  # the distance that users see is the squared one to this power
     units: ClassVar[str | None] = None  # those of the centres, if not the input's
+    correctable: ClassVar[bool] = False  # whether it gives a `correction`
     _on_sphere: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
@@ -134,6 +135,14 @@ class Model:
         A model whose step is the gradient over this gets quasi-Newton steps by giving it.
         """
         return None
+
+    def correction(self, exact: Totals, own: Totals, damping: float) -> Callable[["Model"], Totals]:
+        """What to add to a sample's totals near this model, where they are `own` and not `exact`.
+
+        A model that gives this and its curvature takes most steps on a sample. `damping` is the
+        share by which the sample's curvature may be off.
+        """
+        raise NotImplementedError
 
     # Its shape. A model that keeps more for each cluster than a centre overrides the first two.
 

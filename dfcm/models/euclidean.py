@@ -27,6 +27,7 @@ class Euclidean(Fused):
     variances: Array | None = None
 
     name = "euclidean"
+    correctable = True
     radius: ClassVar[float] = 1.0  # D is the squared distance of projected points times this
 
     def kernel(self, rows: Matrix) -> tuple[Matrix, Any]:
@@ -54,10 +55,10 @@ class Euclidean(Fused):
         return self.radius**2 * sums[MASS]  # type: ignore[no-any-return]
 
     def correction(self, exact: Totals, own: Totals, damping: float) -> Callable[[Model], Totals]:
-        """What to add to a sample's totals near this model, where they are `own` and not `exact`.
+        """It acts as rows whose memberships are fixed, which pull as the sample fails to.
 
-        It acts as rows whose memberships are fixed. Their mass is what the sample lacks, and a
-        share `damping` of the whole, which holds the centres where the correction is good.
+        Their mass is what the sample lacks, and some more that holds the centres where the
+        correction is good. That share is larger for a small cluster, which the sample knows less.
         """
         pull, lacking = exact.sums[[SUM, MASS]] - own.sums[[SUM, MASS]]
         masses = exact.sums[MASS]

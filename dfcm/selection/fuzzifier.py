@@ -19,7 +19,7 @@ LADDER = 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.07, 1.05, 1.03, 1.02, 1.01, 1.005, 1.0
 
 # The share that a cluster must keep of its rows, against their best other cluster. Merged centres
 # keep a half, and more than this would deny m = 2 to data that it suits, such as photographs.
-_DISTINCT = 0.6
+_DISTINCT = 0.59
 # Collapse sets in abruptly, and sooner on all rows than on a sample, so an m is tried with this
 # much more m - 1. The usual m gets the least that is safe, and a lower one enough to be decisive.
 _USUAL_HEADROOM, _HEADROOM = 1.1, 1.6

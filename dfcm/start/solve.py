@@ -39,7 +39,7 @@ def solve_hard(
     k-means would rather halve a large cluster than find a small one. Among twice as many cells
     the small one gets its own, and the merging knows sizes. The best centres so far join the cells,
     so each turn can add to the clusters that stand apart. What looks like a continuum may still
-    hide small clusters. Where steps are dear, only the first subset, or one `alone`, looks for them.
+    hide small clusters. Where steps are dear, only the first subset, or one `alone`, looks on.
     """
     few, common = pool.subset(k, enough_rows(pool.rows, c)), _common(pool, c)
     best = scored(common, local.seeded(few, like, c, local.SWAPS, seed))
