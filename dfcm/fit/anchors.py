@@ -14,7 +14,7 @@ from dfcm.arrays import Array
 from dfcm.engine.sample import Drawn, Sample
 from dfcm.fit.acceleration import Accelerator, Proposal, Step
 from dfcm.fit.refine import Progress, descend
-from dfcm.fit.sample_totals import n_neighbors, near_totals, whole_totals
+from dfcm.fit.sample_totals import TotalsOf, n_neighbors, near_totals, whole_totals
 from dfcm.fit.stopping import least_gain
 from dfcm.models.base import M, Model, Totals
 
@@ -24,6 +24,7 @@ _LEAST_SHARE, _MOST_SHARE = 1 / 64, 1 / 4  # of all rows
 _MOST_BYTES, _MOST_BYTES_OF_MANY, _MANY = 24 * 2**20, 256 * 2**20, 256  # clusters
 _BYTES_BESIDE = 32  # a row's values: its weight, number, chance and key
 _GROWTH, _FIRST_PER_CLUSTER = 4, 200  # of the samples before the first pass
+_UNANCHORED_SHARE = 1 / 8  # of all rows; a larger sample is better solved with an anchor
 _GAIN_OF_THE_ERROR = 0.02  # at which a sample is solved, as a share of its own sampling error
 _GAIN_OF_THE_LEAST = 0.005  # and once it is corrected, of what is worth a pass over all rows
 # A sample's curvature is off by the first, over the root of its rows in each cluster. Beyond the
@@ -60,7 +61,8 @@ class Anchors:
 
     def approach(self, model: M) -> M:
         """The model after FCM on samples of growing size."""
-        self._solved = self._size if self._size < self._n_rows / 2 else self._size // _GROWTH
+        dear = self._size > _UNANCHORED_SHARE * self._n_rows
+        self._solved = self._size // _GROWTH if dear else self._size
         return self._run(partial(_on_growing_samples, model, self._solved))  # type: ignore[no-any-return]
 
     def propose(self, step: Step) -> Proposal:
@@ -86,7 +88,10 @@ def _on_growing_samples(model: M, size: int, drawn: Drawn) -> M:
     c = len(model.centers)
     if size >= _GROWTH * _FIRST_PER_CLUSTER * c:
         model = _on_growing_samples(model, size // _GROWTH, drawn)
-    exact, least = whole_totals(drawn.first(size), model), _GAIN_OF_THE_ERROR * c / size
+    sample, least = drawn.first(size), _GAIN_OF_THE_ERROR * c / size
+    if n_neighbors(sample, c) == c:
+        return _solved(partial(whole_totals, sample), model, least).model
+    exact = whole_totals(sample, model)  # the anchor for the clusters that are left out
     return model.with_centers(_corrected_optimum(model, exact, 0.0, least, size, drawn)[0])
 
 
@@ -100,6 +105,10 @@ def _corrected_optimum(
     def corrected(model: Model) -> Totals:
         return (own if model is anchor else totals_of(model)) + correction(model)
 
-    proposer = Accelerator(anchor.centers.size, least)
-    found = descend(corrected, Progress(anchor), _MOST_STEPS, 0.0, None, proposer)
+    found = _solved(corrected, anchor, least)
     return found.model.centers, exact.objective - found.objectives[-1]
+
+
+def _solved(totals_of: TotalsOf, model: M, least: float) -> Progress[M]:
+    proposer = Accelerator(model.centers.size, least)
+    return descend(totals_of, Progress(model), _MOST_STEPS, 0.0, None, proposer)

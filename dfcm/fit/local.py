@@ -13,7 +13,7 @@ from dfcm.models.base import HARD, M, Model
 # The most steps, and the share of the objective that a step must gain for another to follow.
 ROUGH = Search(steps=3, tol=1e-2)  # brings centres from single rows to the middle of their cells
 CONVERGED = Search(steps=100, tol=1e-4)  # well within a sample's own error
-BUDGET = 2.0**26  # of a search whose result the refinement goes on from: some milliseconds
+BUDGET = 2.0**28  # multiplications, for the steps of a search that others go on from
 SWAPS = Search(steps=30, tol=2e-4, rounds=1, budget=BUDGET)  # each swap takes further steps
 
 

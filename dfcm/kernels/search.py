@@ -19,13 +19,16 @@ from dfcm.kernels.sweep import FIT_NEAREST, FIT_SECOND, MEMBERSHIPS, SQUARES
 _FEW_STEPS = 8  # with momentum, they go as far as twice as many
 _TRIAL_STEPS = 10  # a swap that pays shows it within so many steps
 _TRIALS = 3  # centres that one round tries to move
-_MOST_SWAPS = 200  # bounds the time for thousands of clusters
-_MOST_CANDIDATES = 128  # places that one round weighs; bounds its table of rows x candidates
+# A search makes so many swaps at most, and beyond so many multiplications in their steps only a few.
+_MOST_SWAPS, _SWAPS_BUDGET, _FEW_SWAPS = 200, 2**32, 3
+# Places that a swap weighs: up to the first, or so many for each centre that it moves.
+_CANDIDATES, _CANDIDATES_PER_MOVE = 128, 3
+_MOST_SQUARES = 2**24  # in its table of candidates x rows
 # A swap must gain this share of the objective, or of one cluster's part. Less is only more steps.
 _LEAST_GAIN, _LEAST_GAIN_OF_A_CLUSTER = 1e-3, 0.05
 # Where steps are dear it must also gain a share for each multiplication in one. The most that is
 # asked is well below what a cluster of its own gains, so only a continuum is searched less.
-_GAIN_OF_A_PRODUCT, _MOST_GAIN_OF_A_CLUSTER = 2e-9, 0.25
+_GAIN_OF_A_PRODUCT, _MOST_GAIN_OF_A_CLUSTER = 5e-10, 0.25
 _PER_MEMBERSHIP = 16  # multiplications, that it costs about as much as
 _CLUSTERS_PER_MOVE = 32  # among many clusters, a swap moves several centres at once
 _NOISE_SHARE = 0.8  # of the mean squared distance, which is taken for a row's own noise
@@ -101,8 +104,9 @@ def search(
     steps = int(min(stages.steps, max(_FEW_STEPS, stages.budget / cost)))
     objective, failed = begin(*given, stages.seeding, steps, stages.tol, seed), 0
     least = min(_LEAST_GAIN, _LEAST_GAIN_OF_A_CLUSTER / c)
-    moves = min(1 + c // _CLUSTERS_PER_MOVE, _MOST_CANDIDATES // 4)
-    for attempt in range(min(2 * c, _MOST_SWAPS) + 4 * stages.rounds):
+    moves = 1 + min(c // _CLUSTERS_PER_MOVE, _MOST_SQUARES // (_CANDIDATES_PER_MOVE * len(weights)))
+    most = min(2 * c + 4 * stages.rounds, _MOST_SWAPS, max(_FEW_SWAPS, _SWAPS_BUDGET // cost))
+    for attempt in range(most):
         if failed >= stages.rounds:
             break
         margin = max(least, min(_GAIN_OF_A_PRODUCT * cost, _MOST_GAIN_OF_A_CLUSTER * moves / c))
@@ -208,7 +212,7 @@ def _swap(
 
     # With many features most of a row's distance is its own noise, and a centre put on it would
     # win no other row. So a candidate goes only as far toward it as its distance is unusual.
-    k = min(c + 4, _MOST_CANDIDATES)
+    k = max(min(c + 4, _CANDIDATES), _CANDIDATES_PER_MOVE * moves)
     picks, owners = np.empty(k, np.int32), np.empty(k, np.int32)
     candidates, table = np.empty((k, p), np.float64), np.empty((k, n), np.float64)
     _draw(odds, picks, seed, c)

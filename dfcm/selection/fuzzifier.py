@@ -23,7 +23,8 @@ _DISTINCT = 0.59
 # Collapse sets in abruptly, and sooner on all rows than on a sample, so an m is tried with this
 # much more m - 1. The usual m gets the least that is safe, and a lower one enough to be decisive.
 _USUAL_HEADROOM, _HEADROOM = 1.1, 1.6
-_TRIAL = Search(steps=30, tol=1e-5, budget=local.BUDGET)  # merging hardly lowers the objective
+_TRIAL = Search(steps=30, tol=1e-5, budget=2.0**26)  # merging hardly lowers the objective
+_MOST_TRIED = 256  # clusters; centres merge with their neighbours, and a trial costs the square
 # Before any step, clusters that will be kept have about this share. It only saves trials.
 _LIKELY = 0.7
 
@@ -43,7 +44,7 @@ def largest_m(sample: Sample, hard: Solution[M]) -> float:
     """The largest m that keeps the clusters. Trials go up or down from a guess."""
     if hard.score.exact:
         return USUAL
-    steps = USUAL, *LADDER
+    steps, (sample, hard) = (USUAL, *LADDER), _most_crowded(sample, hard)
 
     def works(k: int) -> bool:
         fuzzy = local.search(sample, hard.model.with_m(on_trial(steps[k])), _TRIAL)
@@ -60,6 +61,17 @@ def largest_m(sample: Sample, hard: Solution[M]) -> float:
     if works(guess):
         return steps[next((k for k in range(guess, 0, -1) if not works(k - 1)), 0)]
     return steps[next((k for k in range(guess + 1, last) if works(k)), last)]
+
+
+def _most_crowded(sample: Sample, hard: Solution[M]) -> tuple[Sample, Solution[M]]:
+    """The clusters around the one that is nearest to merging, and their rows; or all, if few."""
+    if (c := len(hard.model.centers)) <= _MOST_TRIED:
+        return sample, hard
+    labels, (_, nearest, second) = hard.model.fits(sample.values)
+    own, other = (blocks.sizes(labels, squares, c) for squares in (nearest, second))
+    weakest = hard.model.reordered(np.argmax(own / (other + 1e-300), keepdims=True))
+    near = weakest.center_distances(hard.model)[0].argsort(kind="stable")[:_MOST_TRIED]
+    return sample.take(np.isin(labels, near)), hard._replace(model=hard.model.reordered(near))
 
 
 def on_trial(m: float) -> float:
