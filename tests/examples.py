@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_sample_image
 from sklearn.metrics import adjusted_rand_score
 
 y = np.repeat([0, 1, 2], 100)
@@ -21,6 +22,12 @@ def blobs(sizes, p, seed=0, gap=10.0):
             width *= 1.02
     classes = np.repeat(np.arange(len(sizes)), sizes)
     return centers[classes] + rng.normal(size=(len(classes), p)), classes, centers
+
+
+def colours(n):
+    """So many of a photograph's pixels: a continuum, on which FCM takes many passes."""
+    pixels = load_sample_image("china.jpg").reshape(-1, 3)
+    return pixels[np.random.default_rng(0).permutation(len(pixels))[:n]].astype(float)
 
 
 def finds_all(model, centers):

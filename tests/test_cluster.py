@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -18,6 +19,7 @@ import pytest
 from clusters import VALUES, X, centers, eventually, local_cluster, on_threads
 from clusters import time_limit as time_limit
 from distributed import Client, wait
+from examples import colours
 from numpy.testing import assert_array_equal
 
 from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans, metrics
@@ -57,6 +59,15 @@ def after_each_pass(monkeypatch, action):
         return refine(rows, run, max_iter, tolerance, then, proposer)
 
     monkeypatch.setattr(base, "refine", spy)
+
+
+def test_steps_on_a_workers_sample_give_the_bits_that_threads_give(client):
+    lazy = da.from_array(colours(60_000), (7_000, -1))
+    with dask.config.set(scheduler="threads"):
+        expected = FuzzyCMeans(10, random_state=0).fit(lazy)
+    model = FuzzyCMeans(10, random_state=0).fit(lazy)
+    assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
+    assert model.n_iter_ <= 4
 
 
 @pytest.mark.parametrize("kind", [FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva])

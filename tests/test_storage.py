@@ -24,7 +24,7 @@ STORED = Path(__file__).parent / "stored"
 KINDS = [FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva]
 RELEASED = KINDS[:3]  # in 0.1
 FRAME = pd.DataFrame(B, columns=["größe", "x"])
-CLOSE = B - np.array([[0, 0], [3, 0], [0, 3]])[y]  # so that every method takes several passes
+CLOSE = B - np.array([[0, 0], [4, 0], [0, 4]])[y]  # so that every method takes several passes
 EXACT = {"tol": 1e-9, "random_state": 0}
 STORED_FITS = {
     "cosine-noise": (FuzzyCMeans(3, metric="cosine", noise=0.3, **EXACT), (B + 1).round(3)),
@@ -281,6 +281,12 @@ def test_another_tol_goes_on_and_decides_convergence(kind, tmp_path, passes):
     assert model.n_iter_ == 2
     assert model.set_params(tol=1e-9, max_iter=300).fit(CLOSE).n_iter_ > 2
     assert set(passes) == {2}
+
+
+def test_a_version_1_checkpoint_at_its_default_tol_resumes_at_todays(tmp_path, passes):
+    shutil.copy(STORED / "default-tol-1.npz", path := tmp_path / "fit.npz")
+    assert FuzzyCMeans(3, checkpoint=path, random_state=0).fit(B.round(3)).converged_
+    assert passes[0] > 0
 
 
 def test_a_version_1_checkpoint_that_ran_out_of_passes_goes_on(tmp_path, passes):

@@ -60,11 +60,15 @@ class Sample(NamedTuple):
         return float(max(stored.nbytes, 1) / max(self.size, 1))
 
     def take(self, which: Array | slice) -> "Sample":
-        by_columns = not is_sparse(self.values) and self.values.flags.f_contiguous
-        if by_columns and not isinstance(which, slice) and which.dtype != bool:
-            values = self.values.T.take(which, axis=1).T
-        else:
+        if is_sparse(self.values) or isinstance(which, slice):
             values = _stacked([self.values[which]])
+        elif self.values.flags.f_contiguous:  # straight from columns to columns
+            values = self.values.T.take(np.arange(self.size)[which], axis=1).T
+        else:
+            places, step = np.arange(self.size)[which], _rows_in_cache(self.values.shape[1])
+            values = np.empty((len(places), self.values.shape[1]), self.values.dtype, "F")
+            for at in range(0, len(places), step):
+                values[at : at + step] = self.values[places[at : at + step]]
         return Sample(values, self.weights[which], self.numbers[which])
 
     def without(self, numbers: Array) -> "Sample":
@@ -175,6 +179,10 @@ def _precise(values: Matrix) -> Matrix:
     return values if resolves else values.astype(np.float64)
 
 
+def _rows_in_cache(p: int) -> int:
+    return max(64, _IN_CACHE // p)
+
+
 def _in_order(parts: Sequence[Matrix], order: Array) -> Matrix:
     """The parts' rows, stacked and then taken in this order, in one copy."""
     if is_sparse(parts[0]):
@@ -196,7 +204,7 @@ def _stacked(parts: Sequence[Matrix]) -> Matrix:
         return vstack(parts, format="csr") if parts[1:] else parts[0]
     shape = sum(map(len, parts)), parts[0].shape[1]
     out = np.empty(shape, np.result_type(*{part.dtype for part in parts}), "F")
-    at, step = 0, max(64, _IN_CACHE // shape[1])
+    at, step = 0, _rows_in_cache(shape[1])
     for part in parts:
         for start in range(0, len(part), step):
             block = part[start : start + step]

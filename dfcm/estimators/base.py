@@ -152,7 +152,7 @@ class FuzzyClusterer(
 
             going = not run.converged and len(run.objectives) < self._passes()
             run, proposer = self._approach(rows, state, run, seed) if going else (run, None)
-            shift = stopping.least_shift(self.tol, run.model, rows.n_rows) * state.spread
+            shift = stopping.least_shift(self.tol, run.model, rows.n_rows, state.spread)
             refine(rows, run, self._passes(), shift, on_pass, proposer)
 
     def _approach(

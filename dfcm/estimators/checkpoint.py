@@ -67,7 +67,8 @@ class Checkpoint:
             return None
         fingerprint, limits, state = self._stored
         passes = max(len(run.objectives) for run in state.runs)
-        # An older file does not state its limits. If it stopped at `max_iter`, its passes tell.
+        # An older file does not state its limits, and its default `tol` was FULL. If it stopped at
+        # `max_iter`, its passes tell.
         tol = FULL if self._limits["tol"] == "auto" else self._limits["tol"]
         guesses = [{"max_iter": k, "tol": tol} for k in (self._limits["max_iter"], passes)]
         possible = [limits] if limits else guesses
@@ -78,8 +79,9 @@ class Checkpoint:
             raise self._refusal()
         logger.info("Resuming from %s after pass %d.", self.path, len(state.runs[0].objectives))
         for k, run in enumerate(state.runs):
-            if run.shift is not None and limits.get("tol") != self._limits["tol"]:
-                state.runs[k] = run._replace(converged=run.shift < tol * state.spread)
+            if run.objectives and limits and limits["tol"] != self._limits["tol"]:
+                within = run.shift is not None and run.shift < tol * state.spread
+                state.runs[k] = run._replace(converged=within)
         return state
 
     def save(self, state: State) -> None:

@@ -19,7 +19,7 @@ from dfcm.fit.stopping import least_gain
 from dfcm.models.base import M, Model, Totals
 
 # The more clusters, the flatter the plateaus, and the more rows it takes to see their slope.
-_ROWS_PER_CLUSTER, _ROWS_PER_PAIR, _FEWEST_PER_CLUSTER = 1024, 64, 32
+_ROWS_PER_CLUSTER, _ROWS_PER_PAIR, _FEWEST_PER_CLUSTER = 2048, 64, 32
 _LEAST_SHARE, _MOST_SHARE = 1 / 64, 1 / 4  # of all rows
 _MOST_BYTES, _MOST_BYTES_OF_MANY, _MANY = 24 * 2**20, 256 * 2**20, 256  # clusters
 _BYTES_BESIDE = 32  # a row's values: its weight, number, chance and key

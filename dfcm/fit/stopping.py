@@ -11,7 +11,7 @@ FULL = 1e-4  # of the spread: the tolerance at which a fit has fully converged
 _LARGE = 20_000  # rows; on fewer, passes cost too little to spare any
 _MOST_GAIN = 1.5e-4  # of the objective; so much is worth a pass, however few rows a cluster has
 _LIKE_STEPS = 10  # on a plateau, so many quasi-Newton steps gain about as much as the last did
-_SHIFT_OF_THE_ERROR = 0.1
+_SHIFT_OF_THE_ERROR = 0.1  # of a centre, for a model that stops by its shifts
 
 
 def by_gain(tol: float | str, kind: type[Model], n_rows: int) -> bool:
@@ -29,11 +29,11 @@ def least_step_gain(error: float) -> float:
     return least_gain(error) / _LIKE_STEPS
 
 
-def least_shift(tol: float | str, model: Model, n_rows: int) -> float:
-    """The share of the spread that a centre must move by, for another pass to follow."""
+def least_shift(tol: float | str, model: Model, n_rows: int, spread: float) -> float:
+    """The length that a centre must move by, for another pass to follow."""
     if not isinstance(tol, str):
-        return tol
+        return tol * spread
     if by_gain(tol, type(model), n_rows):
         return 0.0
-    error = math.sqrt(len(model.centers) / n_rows)
-    return FULL if n_rows < _LARGE else max(FULL, _SHIFT_OF_THE_ERROR * error)
+    error = model.least_radius * math.sqrt(len(model.centers) / n_rows)
+    return max(FULL * spread, _SHIFT_OF_THE_ERROR * error if n_rows >= _LARGE else 0.0)

@@ -186,12 +186,14 @@ def _by_products(tile: Tile, i: int, j: int, squares: Any) -> bool:
         x = load_pair(values, f, j)
         a0, a1 = a0 + x * centers[i, f], a1 + x * centers[i1, f]
         a2, a3 = a2 + x * centers[i2, f], a3 + x * centers[i3, f]
-    upscale, least = load_pair(tile.per_row, UPSCALE, j), squares
-    for k, product in (i, a0), (i1, a1), (i2, a2), (i3, a3):
-        d = (squares - 2.0 * product) + own[k]
-        least = if_less(d, least, d, least)
-        store(table, k, j, d * upscale)
-    return bool(total(if_less(least, _CANCELLED * squares, 1.0, 0.0)) == 0)
+    a0, a1 = squares - 2.0 * a0 + own[i], squares - 2.0 * a1 + own[i1]
+    a2, a3 = squares - 2.0 * a2 + own[i2], squares - 2.0 * a3 + own[i3]
+    s = load_pair(tile.per_row, UPSCALE, j)
+    store(table, i, j, a0 * s), store(table, i1, j, a1 * s)
+    store(table, i2, j, a2 * s), store(table, i3, j, a3 * s)
+    a0, a2 = if_less(a0, a1, a0, a1), if_less(a2, a3, a2, a3)
+    least = if_less(a0, a2, a0, a2)
+    return not total(if_less(least, _CANCELLED * squares, 1.0, 0.0)) > 0
 
 
 @inlined

@@ -56,7 +56,9 @@ def find_memberships(tile: Tile, count: int, c: int, m: float, for_sums: bool, k
     table, per_row = tile.table, tile.per_row
     floor = 1e-36 if table.itemsize == 4 else 1e-300  # keeps 0/0 from a row that is on a centre
     exponent = 1 / (m - 1)
-    halves = round(2 * exponent)  # the usual values of m need only a root and products
+    halves = int(
+        min(2 * exponent + 0.5, 1e6)
+    )  # the usual values of m need only a root and products
     halves = halves if abs(2 * exponent - halves) < 1e-12 else 0
     smallest = 1e-30 ** (m - 1) if table.itemsize == 4 else 1e-250 ** (m - 1)
     objective = filled_pair(table, 0.0)

@@ -19,7 +19,7 @@ from dfcm.kernels.sweep import FIT_NEAREST, FIT_SECOND, MEMBERSHIPS, SQUARES
 _FEW_STEPS = 8  # with momentum, they go as far as twice as many
 _TRIAL_STEPS = 10  # a swap that pays shows it within so many steps
 _TRIALS = 3  # centres that one round tries to move
-# A search makes so many swaps at most, and beyond so many multiplications in their steps only a few.
+# A search makes so many swaps at most, and only a few once a step of each would exceed a budget.
 _MOST_SWAPS, _SWAPS_BUDGET, _FEW_SWAPS = 200, 2**32, 3
 # Places that a swap weighs: up to the first, or so many for each centre that it moves.
 _CANDIDATES, _CANDIDATES_PER_MOVE = 128, 3
@@ -157,17 +157,14 @@ def _descend(
 
     Each step starts some way on in the direction of the last (Nesterov), unless that goes uphill.
     """
-    c, p = centers.shape
-    ahead, objective, run = np.empty((c, p), np.float64), math.inf, 0
-    for i in range(c):
-        _copy(centers[i], ahead[i])
+    ahead, objective, run = np.empty(centers.shape, np.float64), math.inf, 0
+    _copy_all(centers, ahead)
     for step in range(steps):
         reached = _step(space, rows, weights, ahead)
         fall = objective - reached
         if run > 1 and not fall > 0:
             run = 0
-            for i in range(c):
-                _copy(centers[i], ahead[i])
+            _copy_all(centers, ahead)
             continue
         objective, run = reached, run + 1
         _advance(centers, ahead, (run - 1) / (run + 2))
@@ -176,7 +173,7 @@ def _descend(
     return objective
 
 
-@loop
+@leaf
 def _advance(centers: Array, ahead: Array, momentum: float) -> None:
     """Move `centers` to `ahead`, and that on by a share of the same move."""
     for i in range(centers.shape[0]):
@@ -229,8 +226,7 @@ def _swap(
     steps: Any = np.intp(_TRIAL_STEPS)  # for a literal, numba would compile `_descend` again
     for attempt in range(min(_TRIALS, c) if moves == 1 else 1):
         _copy(nearest, work)
-        for i in range(c):
-            _copy(centers[i], trial[i])
+        _copy_all(centers, trial)
         for _ in range(moves):
             moved = _least_missed(missed, centers, moves > 1)
             _remove(moved, labels, second, work)
@@ -241,8 +237,7 @@ def _swap(
         target = objective * (1 - margin)
         reached = _descend(rows, weights, space, trial, steps, margin / 4, target)
         if reached < target:
-            for i in range(c):
-                _copy(trial[i], centers[i])
+            _copy_all(trial, centers)
             return reached
     return objective
 
@@ -286,7 +281,7 @@ def _admit(weights: Array, squares: Array, nearest: Array, odds: Array) -> None:
         odds[j] = weights[j] * nearest[j]
 
 
-@loop
+@leaf
 def _least_missed(missed: Array, centers: Array, with_others: bool) -> int:
     """Strike the least missed centre off the list. Its nearest other must stay if others go too."""
     moved, partner, least = 0, 0, math.inf
@@ -343,3 +338,10 @@ def _draw(odds: Array, picks: Array, seed: int, first: int) -> None:
 def _copy(source: Array, target: Array) -> None:
     for f in range(len(source)):
         target[f] = source[f]
+
+
+@leaf
+def _copy_all(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        for f in range(source.shape[1]):
+            target[i, f] = source[i, f]

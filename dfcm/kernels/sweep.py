@@ -84,7 +84,7 @@ def sweep(
     objective = objective * unit * unit
     if len(sums):
         _close(model, tile, objective, sums)
-    return objective
+    return objective  # type: ignore[no-any-return]
 
 
 @kernel

@@ -58,8 +58,10 @@ def new_tile(centers: Array, origin: Array, scale: float, lines: int, c: int, su
     e = d + c + 1
     for j in range(0, LENGTH, lanes(block)):
         store(block, lines, j, 1.0)
-    parts = block[:a], block[a:b], block[b:d], block[d:e], block[e:]
-    return Tile(*parts, centers, memory[size + 16 :], origin, sums, scale)
+    return Tile(
+        block[:a], block[a:b], block[b:d], block[d:e], block[e:], centers, memory[size + 16 :],
+        origin, sums, scale,
+    )  # fmt: skip
 
 
 @leaf

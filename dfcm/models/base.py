@@ -183,6 +183,11 @@ class Model:
         return 1.0
 
     @property
+    def least_radius(self) -> float:
+        """The root mean square radius of its narrowest cluster, after `scales`; 0 if unknown."""
+        return 0.0
+
+    @property
     def plain(self) -> Any:
         """Its centres under the plain distance that validity indices and figures use."""
         return MODELS["euclidean"](self.centers, self.m, self.noise)

@@ -15,6 +15,8 @@ from dfcm.kernels.sparse import SparseEuclidean
 from dfcm.models.base import HARD, Model, Totals, stored_numbers
 from dfcm.models.fused import Fused
 
+_RUN_VALUES = 2**16  # of a sample, that are copied to float64 at a time
+
 
 @dataclass(frozen=True, eq=False)
 class Euclidean(Fused):
@@ -121,11 +123,12 @@ def _dense_squares(
     rows: Array, weights: Array, centers: Array, labels: Array
 ) -> tuple[Array, Array]:
     """For each feature, the weighted sum of (x - v)^2 within clusters, and its weight."""
-    offsets = rows.T - centers.T.take(labels, axis=1)
-    squares, mass = np.square(offsets, out=offsets), np.full(len(offsets), weights.sum())
-    if (gaps := np.isnan(rows.T)).any():
-        squares[gaps], mass = 0, np.einsum("fj,j->f", ~gaps, weights)
-    return np.einsum("fj,j->f", squares, weights), mass
+    (n, p), sums = rows.shape, np.zeros((2, rows.shape[1]))
+    for cut in (slice(at, at + _RUN_VALUES // p + 1) for at in range(0, n, _RUN_VALUES // p + 1)):
+        squares = np.square(rows[cut] - centers[labels[cut]])
+        seen = squares == squares
+        sums += np.einsum("kjf,j->kf", [np.where(seen, squares, 0), seen], weights[cut])
+    return sums[0], sums[1]
 
 
 def _sparse_squares(

@@ -37,6 +37,11 @@ class Ellipsoidal(Fused):
         """The model of clusters with these moments, however many they are."""
         raise NotImplementedError
 
+    @property
+    def least_radius(self) -> float:
+        variances = diagonals(self.shapes.covariances) * self.features.scales**2
+        return float(variances.sum(axis=1).min() ** 0.5)
+
     def filled_moments(self, sums: Array) -> Moments:
         """Those of the rows with their gaps filled in, as EM takes them."""
         return Moments.of(self.centers, sums[:, : self.shapes.covariances.shape[1] + 1])

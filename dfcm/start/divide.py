@@ -65,16 +65,14 @@ def divide_and_conquer(
     pilot = pilot._replace(like=pilot.like.replaced(noise=noise))
 
     # Step 1: divide.
-    rough = min(most, max(fewest, _ROUGH_COUNT))
+    likely = min(most, max(fewest, _ROUGH_COUNT))
     shape = dimensions(pilot, fewest, most, plan.n_subsets, plan.subset_size)
-    total = sample_size(pilot.sample, pilot.n_usable, rough) * plan.anchored
-    subsets = draw_subsets(rows, pilot, rough, final_count or fewest, *shape, seeds(), total)
+    total = sample_size(pilot.sample, pilot.n_usable, likely) * plan.anchored
+    subsets = draw_subsets(rows, pilot, likely, final_count or fewest, *shape, seeds(), total)
 
     # Step 2: conquer each subset, first hard and then at m.
     like, count = _noise_and_count(subsets, pilot, plan, seeds)
-    c, each = count.chosen if count else most, range(subsets.count)
-    solver = solve.solve_cells if plan.m == HARD else solve.solve_hard
-    hard = subsets.run(*(partial(solver, like, c, k, seeds()) for k in each))
+    hard = _solve_hard(subsets, like, count.chosen if count else most, plan, seeds)
     evident, solved = _soften(subsets, pilot, plan, hard, seeds)
     if plan.subset_size is None:  # the paper's subsets, which cover every row
         whole = Partition.of(rows.n_rows, subsets.count, None, seeds())
@@ -124,6 +122,22 @@ def _noise_and_count(
             (noise,) = subsets.run(partial(solve.choose_noise, pilot.like, c, seeds()))
             like = like.replaced(noise=noise)
     return like, count
+
+
+def _solve_hard(
+    subsets: Subsets, like: Model, c: int, plan: Plan, seeds: Seeds
+) -> list[Solution[Model]]:
+    """A seeming continuum may hide small clusters. If the first subset finds some, all look."""
+    given = [(like, c, k, seeds()) for k in range(subsets.count)]
+    if plan.m == HARD:
+        return subsets.run(*(partial(solve.solve_cells, *own) for own in given))
+    tasks = [partial(solve.solve_hard, *own) for own in given]
+    hard = subsets.run(tasks[0], *(partial(task, sparing=True) for task in tasks[1:]))
+    again = [k for k, own in enumerate(hard) if solve.is_continuum(own)]
+    if again and not solve.is_continuum(hard[0]):
+        for k, own in zip(again, subsets.run(*(tasks[k] for k in again)), strict=True):
+            hard[k] = own
+    return hard
 
 
 def _soften(

@@ -25,20 +25,16 @@ class Pool(NamedTuple):
     def subset(self, k: int, size: float = math.inf) -> Sample:
         """Subset k, or about `size` of its rows."""
         part = min(max(1 / self.n_subsets, self.share), size / self.rows.size)
-        return self._dealt(k / self.n_subsets, part, self.share)
+        shared, rest, start = self.n_shared, self.rows.size - self.n_shared, k / self.n_subsets
+        own = np.arange(round(start * rest), round((start + part) * rest)) % max(rest, 1)
+        sample = self.rows.take(np.concatenate([self.order[:shared], self.order[shared + own]]))
+        sample.weights[:] *= self.share
+        sample.weights[shared:] *= rest / max(len(own), 1)
+        return sample if sample.size else self.rows
 
     def sample(self, size: float) -> Sample:
         """About `size` rows of all subsets, which stand for all rows."""
-        return self.rows if self.rows.size <= size else self._dealt(0, size / self.rows.size, 1)
-
-    def _dealt(self, start: float, part: float, share: float) -> Sample:
-        """The shared rows, and a `part` of the rest from `start` on, weighing `share` of all."""
-        shared, rest = self.n_shared, self.rows.size - self.n_shared
-        own = np.arange(round(start * rest), round((start + part) * rest)) % max(rest, 1)
-        sample = self.rows.take(np.concatenate([self.order[:shared], self.order[shared + own]]))
-        sample.weights[:] *= share
-        sample.weights[shared:] *= rest / max(len(own), 1)
-        return sample if sample.size else self.rows
+        return self.rows if self.rows.size <= size else self.drawn.first(int(size))
 
 
 class Subsets:

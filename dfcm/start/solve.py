@@ -32,22 +32,22 @@ Solved = tuple[Solution[Model], Array]  # with the sizes of its clusters
 
 
 def solve_hard(
-    like: Model, c: int, k: int, seed: int, pool: Pool, alone: bool = False
+    like: Model, c: int, k: int, seed: int, pool: Pool, sparing: bool = False
 ) -> Solution[Model]:
     """c hard clusters of subset k: k-means, or else more cells merged down, if that is better.
 
     k-means would rather halve a large cluster than find a small one. Among twice as many cells
     the small one gets its own, and the merging knows sizes. The best centres so far join the cells,
-    so each turn can add to the clusters that stand apart. What looks like a continuum may still
-    hide small clusters. Where steps are dear, only the first subset, or one `alone`, looks on.
+    so each turn can add to the clusters that stand apart. If `sparing`, k-means is enough for what
+    looks like a continuum, where steps are dear.
     """
     few, common = pool.subset(k, enough_rows(pool.rows, c)), _common(pool, c)
     best = scored(common, local.seeded(few, like, c, local.SWAPS, seed))
-    continuum = best.score.n_apart < _NO_CONTINUUM * c
-    merging = 1 < c <= _MOST_MERGED and (alone or k == 0 or not (continuum and _is_dear(few, c)))
-    while merging and best.score.n_apart < c:
+    if sparing and is_continuum(best) and _is_dear(few, c):
+        return best
+    while best.score.n_apart < c and 1 < c <= _MOST_MERGED:
         subset, seed = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c)), seed + (1 << 32)
-        hidden = like.centers.size >= _MANY_FEATURES and best.score.n_apart >= _NO_CONTINUUM * c
+        hidden = like.centers.size >= _MANY_FEATURES and not is_continuum(best)
         stages = local.SWAPS if hidden else local.ROUGH
         cells = _cells(subset, like, 2 * c + _SPARE_CELLS, stages, seed)
         cells = cells.with_centers(np.concatenate([best.model.centers, cells.centers]))
@@ -57,6 +57,10 @@ def solve_hard(
         if best.score.n_apart <= last.score.n_apart:
             break
     return best
+
+
+def is_continuum(hard: Solution[Model]) -> bool:
+    return hard.score.n_apart < _NO_CONTINUUM * len(hard.model.centers)
 
 
 def solve_cells(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[Model]:
@@ -96,7 +100,7 @@ def try_count(like: Model, c: int, n_rows: int, seed: int, pool: Pool) -> count.
     """A count is solved on the subset that the seed picks. All are scored on the same rows."""
     k, sample = seed % pool.n_subsets, pool.sample(_INDEX_ROWS)
     if c <= _CELLS_UP_TO:
-        model = solve_hard(like, c, k, seed, pool, alone=True).model
+        model = solve_hard(like, c, k, seed, pool).model
     else:
         model = local.seeded(pool.subset(k), like, c, _THOROUGH, seed)
     # The indices of neighbouring counts differ by less than the error of one subset's centres.

@@ -33,6 +33,7 @@ _COUNT_GROWTH, _SIZE_GROWTH = 1 / 25, 1.5
 _MOST_VALUES, _MOST_DISTANCES = 2**24, 2**22  # bound a worker's memory, and the scheduler's
 _SUBSET_BYTES = 6 * 2**20  # beyond, a subset has only the rows that equal clusters need
 _SPARE_CENTERS = 4  # rough centres that outliers may take
+_MOST_ROUGH = 256  # seeding them takes the client the square of their count
 _SMALL_SHARE = 0.2  # of the average; a smaller cluster would have too few rows in a subset
 _CROWD, _HANDFUL = 8, 64  # a piece yields at most 8 times its share of ill-fitted rows, plus 64
 
@@ -105,6 +106,7 @@ def draw_subsets(
 
 def _rough_centers(sample: Sample, like: Model, c: int, seed: int) -> Model:
     """The centres of the larger clusters only, so that small ones and outliers fit badly."""
+    c = min(c, _MOST_ROUGH)
     few = sample.thinned(enough_rows(sample, c) // 2)
     rough = local.seeded(few, like, c + _SPARE_CENTERS, local.ROUGH, seed)
     rows = blocks.sizes(rough.fits(sample.values).labels, None, len(rough.centers))
