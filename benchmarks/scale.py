@@ -23,11 +23,11 @@ from dfcm.models import Euclidean
 CENTERS = np.random.default_rng(0).uniform(-10, 10, (32, 16))
 
 
-def lazy_blobs(n, chunk, seed, c=8):
+def lazy_blobs(n, chunk, seed, c=8, deviation=1):
     rng = da.random.default_rng(seed)
     classes = rng.integers(0, c, size=(n, 1), chunks=(chunk, 1))
     noise = rng.standard_normal((n, 16), chunks=(chunk, 16))
-    return da.map_blocks(lambda x, k: x + CENTERS[k[:, 0]], noise, classes, dtype=float)
+    return da.map_blocks(lambda x, k: deviation * x + CENTERS[k[:, 0]], noise, classes, dtype=float)
 
 
 def rows(seed):
@@ -101,6 +101,19 @@ def beyond_memory(seed):
                     row(form, X.nbytes / 1.6e9, took, len(before - set(client.nthreads())), peak)
 
 
+def overlapping(seed):
+    """A fit of overlapping clusters from Zarr, at 4 times the memory of two workers of 500 MB"""
+    heading("tol", "Seconds", "Passes")
+    with TemporaryDirectory() as folder:
+        lazy_blobs(31_250_000, 125_000, seed, deviation=14).to_zarr(folder)
+        with workers(2, memory_limit="500MB"):
+            for tol in "auto", 1e-4:
+                fit = FuzzyCMeans(12, tol=tol, random_state=seed).fit
+                fit(da.from_zarr(folder)[:250_000])
+                took, model = seconds(partial(fit, da.from_zarr(folder)))
+                row(tol, took, model.n_iter_)
+
+
 def peak_of(words):
     """Run the command line, and return its largest resident size in MB."""
     process, peak = (
@@ -116,4 +129,4 @@ def peak_of(words):
 
 
 if __name__ == "__main__":
-    run(__doc__, rows, chunks, speedup, beyond_memory)
+    run(__doc__, rows, chunks, speedup, overlapping, beyond_memory)

@@ -154,6 +154,39 @@ def k_means(seed):
         row(name, ours * 1e3, theirs / ours, model.m_, model.n_iter_)
 
 
+def cliffs(seed):
+    """Inputs whose cost could run away, each against a plainer one"""
+    heading("Work", "Seconds", "Against", "Ratio")
+    rng = np.random.default_rng(seed)
+
+    def compare(name, work, other_name, other):
+        other()
+        took = seconds(work, 3)[0]
+        row(name, took, other_name, took / seconds(other)[0])
+
+    X = clean(20_000, 10, 300, seed)[1]
+    one = partial(open_rows(X).sum, partial(piece_totals, Euclidean(X[:300], 2.0)))
+    for m in 2, "auto":
+        fit = partial(FuzzyCMeans(300, m=m, init=X[:300], max_iter=1).fit, X)
+        compare(f"init=array, max_iter=1, m={m}; 20,000 x 10, 300", fit, "One pass", one)
+    name, X, c = clean(30_000, 8, 3000, seed)
+    ours, theirs = (partial(k(c, random_state=seed).fit, X) for k in (FuzzyCMeans, KMeans))
+    compare(name, ours, "KMeans", theirs)
+
+    def km(X, c="auto"):
+        return partial(KMFCM(c, random_state=seed).fit, X)
+
+    X = blobs(3000, 6, 4, seed)[0]
+    for share in 0.1, 0.3:
+        holed = np.where(rng.random(X.shape) < share, np.nan, X)
+        compare(f"KMFCM, 3,000 x 6, {share:.0%} gaps", km(holed), "No gaps", km(X))
+    rare = np.c_[X, np.where(rng.random(3000) < 0.995, np.nan, rng.normal(size=3000))]
+    compare("KMFCM(4), a column 99.5% empty", km(rare, 4), "Without it", km(X, 4))
+    for p in 100, 500:
+        wide, narrow = (blobs(3000, k, 5, seed, gap=12)[0] for k in (p, 10))
+        compare(f"KMFCM(5), 3,000 x {p}", km(wide, 5), "10 features", km(narrow, 5))
+
+
 def one_pass(rows, centers, m=2.0):
     work = partial(rows.sum, partial(piece_totals, Euclidean(centers, m)))
     work()
@@ -283,6 +316,9 @@ def memory(seed):
         mixed = pd.DataFrame(X).astype({0: "f4", 1: "i8"})
         for form, A in ("array", X), ("frame", pd.DataFrame(X)), ("frame of mixed types", mixed):
             row(f"{name}, {form}", peak_megabytes(partial(FuzzyCMeans(c).fit, A)) - 4 * n / 1e6)
+    sets = [("Pixels", pixels, [256]), ("4 x 4 patches", partial(patches, 4), [256])]
+    for name, X, c in workloads([*sets, ("Fashion-MNIST", fashion, [10, 100])]):
+        row(name, peak_megabytes(partial(FuzzyCMeans(c, max_iter=2).fit, X)) - 4 * len(X) / 1e6)
     text = documents(100_000, 50_000, 20, seed)
     row(
         "100,000 x 50,000 at 0.1%, 20",
@@ -373,6 +409,7 @@ if __name__ == "__main__":
         closeness,
         peers,
         k_means,
+        cliffs,
         passes,
         predictions,
         first_fit,

@@ -1,5 +1,7 @@
 """tol="auto": few passes over all rows, and a result that more of them would hardly change."""
 
+import warnings
+
 import dask
 import dask.array as da
 import naive
@@ -14,6 +16,7 @@ import dfcm
 from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans
 from dfcm.engine import open_rows
 from dfcm.engine.sample import Sample
+from dfcm.estimators import fcm
 from dfcm.fit import sample_totals
 from dfcm.kernels import blocks
 from dfcm.models import Cosine, Euclidean
@@ -116,6 +119,14 @@ def test_given_centres_keep_their_order_and_converged_ones_stay():
     model = FuzzyCMeans(12, m=2, init=best, random_state=0).fit(PIXELS)
     assert model.n_iter_ == 1
     assert_allclose(model.cluster_centers_, best, atol=0.01)
+
+
+def test_one_pass_from_given_centres_is_the_textbook_step_and_draws_no_sample(monkeypatch):
+    start = FuzzyCMeans(12, tol=1e-3, random_state=0).fit(PIXELS).cluster_centers_
+    monkeypatch.setattr(fcm, "subsets_for", None)
+    with warnings.catch_warnings(action="ignore"):
+        model = FuzzyCMeans(12, m=2, init=start, max_iter=1).fit(PIXELS)
+    assert_allclose(model.cluster_centers_, naive.step(PIXELS, start, 2)[1])
 
 
 def test_a_rare_cluster_keeps_its_centre_on_the_samples():

@@ -156,16 +156,17 @@ class FuzzyCMeans(FuzzyClusterer):
         return plan._replace(anchored=rows is not None and self._is_anchored(rows))
 
     def _is_anchored(self, rows: Rows) -> bool:
-        return stopping.by_gain(self.tol, MODELS[self.metric], rows.n_rows)
+        """A single pass is the textbook step, whatever the rows."""
+        return self.max_iter > 1 and stopping.by_gain(self.tol, MODELS[self.metric], rows.n_rows)
 
     def _approach(
         self, rows: Rows, state: State, run: Progress[Model], seed: int
     ) -> tuple[Progress[Model], Proposer | None]:
-        if not self._is_anchored(rows):
+        if not stopping.by_gain(self.tol, type(run.model), rows.n_rows):
             return run, None
         pilot = state.pilot or self._pilot(rows, np.random.default_rng(seed))
         n, c = pilot.n_usable, len(run.model.centers)
-        if not (size := sample_size(pilot.sample, n, c)):
+        if not self._is_anchored(rows) or not (size := sample_size(pilot.sample, n, c)):
             return run, Accelerator(run.model.centers.size, stopping.least_step_gain(c / n))
         subsets = state.subsets or subsets_for(rows, pilot, run.model, seed, anchored=True)
         anchors = Anchors(subsets.run_on_drawn, size, n, c)

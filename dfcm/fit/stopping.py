@@ -10,6 +10,7 @@ from dfcm.models import Model
 FULL = 1e-4  # of the spread: the tolerance at which a fit has fully converged
 _LARGE = 20_000  # rows; on fewer, passes cost too little to spare any
 _MOST_GAIN = 1.5e-4  # of the objective; so much is worth a pass, however few rows a cluster has
+_ROUNDING = 5e-7  # a smaller gain cannot be told from float32's rounding
 _LIKE_STEPS = 10  # on a plateau, so many quasi-Newton steps gain about as much as the last did
 _SHIFT_OF_THE_ERROR = 0.1  # of a centre, for a model that stops by its shifts
 
@@ -21,7 +22,7 @@ def by_gain(tol: float | str, kind: type[Model], n_rows: int) -> bool:
 
 def least_gain(error: float) -> float:
     """The share of the objective that is worth a pass, where sampling adds a share `error`."""
-    return min(error, _MOST_GAIN)
+    return min(max(error, _ROUNDING), _MOST_GAIN)
 
 
 def least_step_gain(error: float) -> float:
