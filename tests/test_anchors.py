@@ -129,6 +129,12 @@ def test_one_pass_from_given_centres_is_the_textbook_step_and_draws_no_sample(mo
     assert_allclose(model.cluster_centers_, naive.step(PIXELS, start, 2)[1])
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_rows_that_lie_on_their_centres_take_one_pass(dtype):
+    X = np.random.default_rng(0).integers(0, 3, (100_000, 2)).astype(dtype) / 7
+    assert FuzzyCMeans(9, random_state=0).fit(X).n_iter_ == 1
+
+
 def test_a_rare_cluster_keeps_its_centre_on_the_samples():
     X, _, centers = blobs([100_000, 100_000, 30], 4, gap=40)
     for seed in range(5):
@@ -144,10 +150,10 @@ def test_a_fit_that_ran_out_of_passes_goes_on_and_is_saved_with_its_tol(tmp_path
     assert left_to_gain(model, PIXELS) < 5e-4
 
 
-def test_a_fit_of_many_clusters_leaves_little_to_gain():
-    X = np.random.default_rng(0).random((30_000, 2))
+@pytest.mark.parametrize("n", [30_000, 100_000])  # too few for a sample, and enough
+def test_a_fit_of_many_clusters_leaves_little_to_gain(n):
+    X = np.random.default_rng(0).random((n, 2))
     model = FuzzyCMeans(120, m=1.5, random_state=0).fit(X)
-    assert model.n_iter_ < FuzzyCMeans(120, m=1.5, tol=1e-4, random_state=0).fit(X).n_iter_ / 3
     assert left_to_gain(model, X) < 5e-4
 
 

@@ -103,7 +103,7 @@ def test_units_do_not_matter(fit, X):
         ({"c": []}, "at least one count"),
         ({"init": np.zeros((2, 2))}, r"\(3, 2\); got \(2, 2\)"),
         ({"init": "best"}, "'k-means\\+\\+'.*got 'best'"),
-        ({"tol": -1}, "at least 0; got -1"),
+        ({"tol": -1}, "at least 0 or 'auto'; got -1"),
         ({"n_subsets": 60, "c": 9}, "Each subset needs"),
         ({"weights": np.r_[-1, np.ones(299)]}, "not negative; got -1"),
         ({"weights": np.r_[np.nan, np.ones(299)]}, "finite.*got nan"),

@@ -112,9 +112,9 @@ def test_it_frees_its_own_and_nothing_of_the_callers(client):
 def test_every_worker_has_a_share_of_the_subsets(client, monkeypatch, tmp_path):
     solve_hard = solve.solve_hard
 
-    def noted(*args):
+    def noted(*args, **options):
         (tmp_path / str(os.getpid())).touch()
-        return solve_hard(*args)
+        return solve_hard(*args, **options)
 
     monkeypatch.setattr(solve, "solve_hard", noted)
     centers()
@@ -191,11 +191,11 @@ def kill_a_worker(client, victim=None):
 def test_a_worker_killed_during_the_start(client, monkeypatch, tmp_path):
     solve_hard = solve.solve_hard
 
-    def dying(*args):
+    def dying(*args, **options):
         try:
             (tmp_path / "killed").touch(exist_ok=False)
         except FileExistsError:
-            return solve_hard(*args)
+            return solve_hard(*args, **options)
         return os.kill(os.getpid(), signal.SIGKILL)
 
     expected = on_threads()

@@ -169,7 +169,7 @@ class FuzzyCMeans(FuzzyClusterer):
         if not self._is_anchored(rows) or not (size := sample_size(pilot.sample, n, c)):
             return run, Accelerator(run.model.centers.size, stopping.least_step_gain(c / n))
         subsets = state.subsets or subsets_for(rows, pilot, run.model, seed, anchored=True)
-        anchors = Anchors(subsets.run_on_drawn, size, n, c)
+        anchors = Anchors(subsets.run_on_drawn, size, n, c, state.spread)
         # Centres that are given, or that passes have refined, may be better than any sample's.
         if isinstance(self.init, str) and not run.objectives:
             run = run._replace(model=anchors.approach(run.model))

@@ -8,14 +8,14 @@ sample's error there, and FCM goes on in the sample with that error taken off.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from dfcm.arrays import Array
 from dfcm.engine.sample import Drawn, Sample
 from dfcm.fit.acceleration import Accelerator, Proposal, Step
 from dfcm.fit.refine import Progress, descend
 from dfcm.fit.sample_totals import TotalsOf, n_neighbors, near_totals, whole_totals
-from dfcm.fit.stopping import least_gain
+from dfcm.fit.stopping import EXACT, least_gain
 from dfcm.models.base import M, Model, Totals
 
 # The more clusters, the flatter the plateaus, and the more rows it takes to see their slope.
@@ -29,7 +29,8 @@ _GAIN_OF_THE_ERROR = 0.02  # at which a sample is solved, as a share of its own 
 _GAIN_OF_THE_LEAST = 0.005  # and once it is corrected, of what is worth a pass over all rows
 # A sample's curvature is off by the first, over the root of its rows in each cluster. Beyond the
 # last, its advice is worse than that of quasi-Newton steps on all rows.
-_ERROR_OF_A_ROW, _LEAST_ERROR, _MOST_ERROR = 0.64, 0.005, 0.04
+_ERROR_OF_A_ROW, _LEAST_ERROR, _MOST_ERROR = 0.64, 0.005, 0.03
+_SLIGHT_DAMPING = 0.02  # more hides a part of what a plateau has to give
 _MOST_STEPS = 100
 
 #: Runs a task where the drawn rows are.
@@ -53,9 +54,9 @@ def _curvature_error(size: int, n_rows: int, c: int) -> float:
 class Anchors:
     """Proposes the optimum of a sample's objective, once a pass over all rows has corrected it."""
 
-    def __init__(self, run: Runner, size: int, n_rows: int, c: int) -> None:
-        self._run, self._size, self._n_rows = run, size, n_rows
-        self._damping = _curvature_error(size, n_rows, c)
+    def __init__(self, run: Runner, size: int, n_rows: int, c: int, spread: float) -> None:
+        self._run, self._size, self._n_rows, self._shift = run, size, n_rows, EXACT * spread
+        self._damping = self._least_damping = _curvature_error(size, n_rows, c)
         self._error = c / n_rows  # the share that sampling adds to the objective of all rows
         self._solved = 0  # rows, of the sample whose optimum the next anchor is
 
@@ -63,40 +64,47 @@ class Anchors:
         """The model after FCM on samples of growing size."""
         dear = self._size > _UNANCHORED_SHARE * self._n_rows
         self._solved = self._size // _GROWTH if dear else self._size
-        return self._run(partial(_on_growing_samples, model, self._solved))  # type: ignore[no-any-return]
+        return self._run(partial(_on_growing_samples, model, self._solved, self._shift))  # type: ignore[no-any-return]
 
     def propose(self, step: Step) -> Proposal:
-        objective = step.totals.objective
+        objective, damping = step.totals.objective, self._damping
         if not objective > 0:
             return Proposal(last=True)
-        least = _GAIN_OF_THE_LEAST * least_gain(self._error)
-        given = step.model, step.totals, self._damping, least, self._size
+        limits = _Limits(_GAIN_OF_THE_LEAST * least_gain(self._error), self._shift)
+        given = step.model, step.totals, damping, limits, self._size
         centers, gain = self._run(partial(_corrected_optimum, *given))
         # What a sample's optimum loses on all rows is its sampling error, plateaus and all.
         self._error = max(self._error, gain / objective * self._solved / self._n_rows)
-        self._solved = 0
+        self._solved, self._damping = 0, max(self._least_damping, damping / 2)
         # The plain step is exact. The rest is by the sample, which gets about nine tenths right.
-        rest = abs(gain - step.gain(step.centers))
+        rest = abs(gain - step.gain(step.centers)) * max(1, damping / _SLIGHT_DAMPING)
         return Proposal(centers, last=rest <= least_gain(self._error) * objective)
 
     def retreat(self, step: Step) -> Array | None:
-        self._damping *= 3
+        self._damping *= 4
         return self.propose(step).centers
 
 
-def _on_growing_samples(model: M, size: int, drawn: Drawn) -> M:
+class _Limits(NamedTuple):
+    """FCM on a sample ends within either."""
+
+    gain: float
+    shift: float
+
+
+def _on_growing_samples(model: M, size: int, shift: float, drawn: Drawn) -> M:
     c = len(model.centers)
     if size >= _GROWTH * _FIRST_PER_CLUSTER * c:
-        model = _on_growing_samples(model, size // _GROWTH, drawn)
-    sample, least = drawn.first(size), _GAIN_OF_THE_ERROR * c / size
+        model = _on_growing_samples(model, size // _GROWTH, shift, drawn)
+    sample, limits = drawn.first(size), _Limits(_GAIN_OF_THE_ERROR * c / size, shift)
     if n_neighbors(sample, c) == c:
-        return _solved(partial(whole_totals, sample), model, least).model
+        return _solved(partial(whole_totals, sample), model, limits).model
     exact = whole_totals(sample, model)  # the anchor for the clusters that are left out
-    return model.with_centers(_corrected_optimum(model, exact, 0.0, least, size, drawn)[0])
+    return model.with_centers(_corrected_optimum(model, exact, 0.0, limits, size, drawn)[0])
 
 
 def _corrected_optimum(
-    anchor: Model, exact: Totals, damping: float, least: float, size: int, drawn: Drawn
+    anchor: Model, exact: Totals, damping: float, limits: _Limits, size: int, drawn: Drawn
 ) -> tuple[Array, float]:
     """The centres, and by how much they lower the corrected objective."""
     totals_of = near_totals(drawn.first(size), anchor)
@@ -105,10 +113,10 @@ def _corrected_optimum(
     def corrected(model: Model) -> Totals:
         return (own if model is anchor else totals_of(model)) + correction(model)
 
-    found = _solved(corrected, anchor, least)
+    found = _solved(corrected, anchor, limits)
     return found.model.centers, exact.objective - found.objectives[-1]
 
 
-def _solved(totals_of: TotalsOf, model: M, least: float) -> Progress[M]:
-    proposer = Accelerator(model.centers.size, least)
-    return descend(totals_of, Progress(model), _MOST_STEPS, 0.0, None, proposer)
+def _solved(totals_of: TotalsOf, model: M, limits: _Limits) -> Progress[M]:
+    proposer = Accelerator(model.centers.size, limits.gain)
+    return descend(totals_of, Progress(model), _MOST_STEPS, limits.shift, None, proposer)

@@ -8,6 +8,7 @@ import math
 from dfcm.models import Model
 
 FULL = 1e-4  # of the spread: the tolerance at which a fit has fully converged
+EXACT = 1e-6  # and at which it ends by any rule; with rows on the centres, all gains are rounding
 _LARGE = 20_000  # rows; on fewer, passes cost too little to spare any
 _MOST_GAIN = 1.5e-4  # of the objective; so much is worth a pass, however few rows a cluster has
 _ROUNDING = 5e-7  # a smaller gain cannot be told from float32's rounding
@@ -35,6 +36,6 @@ def least_shift(tol: float | str, model: Model, n_rows: int, spread: float) -> f
     if not isinstance(tol, str):
         return tol * spread
     if by_gain(tol, type(model), n_rows):
-        return 0.0
+        return EXACT * spread
     error = model.least_radius * math.sqrt(len(model.centers) / n_rows)
     return max(FULL * spread, _SHIFT_OF_THE_ERROR * error if n_rows >= _LARGE else 0.0)
