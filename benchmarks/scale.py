@@ -6,6 +6,7 @@ import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import dask.array as da
 import dask.dataframe as dd
@@ -102,11 +103,11 @@ def beyond_memory(seed):
 
 
 def overlapping(seed):
-    """A fit of overlapping clusters from Zarr, at 4 times the memory of two workers of 500 MB"""
+    """A fit of overlapping clusters, 4,000,000 x 16, that two workers read from Zarr on each pass"""
     heading("tol", "Seconds", "Passes")
     with TemporaryDirectory() as folder:
-        lazy_blobs(31_250_000, 125_000, seed, deviation=14).to_zarr(folder)
-        with workers(2, memory_limit="500MB"):
+        lazy_blobs(4_000_000, 125_000, seed, deviation=14).to_zarr(folder)
+        with workers(2), patch("dfcm.engine.lazy.MEMORY_SHARE", 0):  # as if beyond their memory
             for tol in "auto", 1e-4:
                 fit = FuzzyCMeans(12, tol=tol, random_state=seed).fit
                 fit(da.from_zarr(folder)[:250_000])
