@@ -31,6 +31,7 @@ _GAIN_OF_THE_LEAST = 0.005  # and once it is corrected, of what is worth a pass 
 # last, its advice is worse than that of quasi-Newton steps on all rows.
 _ERROR_OF_A_ROW, _LEAST_ERROR, _MOST_ERROR = 0.64, 0.005, 0.03
 _SLIGHT_DAMPING = 0.02  # more hides a part of what a plateau has to give
+_FLATTER = 4  # each further pass shows a flatter objective, whose sampling error is larger
 _MOST_STEPS = 100
 
 #: Runs a task where the drawn rows are.
@@ -56,7 +57,7 @@ class Anchors:
 
     def __init__(self, run: Runner, size: int, n_rows: int, c: int, spread: float) -> None:
         self._run, self._size, self._n_rows, self._shift = run, size, n_rows, EXACT * spread
-        self._damping = self._least_damping = _curvature_error(size, n_rows, c)
+        self._damping = _curvature_error(size, n_rows, c)
         self._error = c / n_rows  # the share that sampling adds to the objective of all rows
         self._solved = 0  # rows, of the sample whose optimum the next anchor is
 
@@ -75,13 +76,15 @@ class Anchors:
         centers, gain = self._run(partial(_corrected_optimum, *given))
         # What a sample's optimum loses on all rows is its sampling error, plateaus and all.
         self._error = max(self._error, gain / objective * self._solved / self._n_rows)
-        self._solved, self._damping = 0, max(self._least_damping, damping / 2)
+        self._solved = 0
         # The plain step is exact. The rest is by the sample, which gets about nine tenths right.
         rest = abs(gain - step.gain(step.centers)) * max(1, damping / _SLIGHT_DAMPING)
-        return Proposal(centers, last=rest <= least_gain(self._error) * objective)
+        last = rest <= least_gain(self._error) * objective
+        self._error *= _FLATTER
+        return Proposal(centers, last)
 
     def retreat(self, step: Step) -> Array | None:
-        self._damping *= 4
+        self._damping *= 3
         return self.propose(step).centers
 
 
