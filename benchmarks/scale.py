@@ -103,7 +103,7 @@ def beyond_memory(seed):
 
 
 def overlapping(seed):
-    """A fit of overlapping clusters, 4,000,000 x 16, that two workers read from Zarr on each pass"""
+    """Overlapping clusters, 4,000,000 x 16, that two workers read from Zarr on each pass"""
     heading("tol", "Seconds", "Passes")
     with TemporaryDirectory() as folder:
         lazy_blobs(4_000_000, 125_000, seed, deviation=14).to_zarr(folder)
