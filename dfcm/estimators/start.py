@@ -46,12 +46,12 @@ def divide_and_conquer(
     checks.option("matching", matching, ["mutual", "paper"])
     settings = FuzzyCMeans(n_clusters, **parameters)
     settings._check_parameters()
-    plan = settings._plan()._replace(subset_init=subset_init, matching=matching)
     rng = np.random.default_rng(checks.seed(settings.random_state))
     X = checks.data(settings, X, reset=True)
     settings._check_room(checks.most_rows(X), X.shape[1])
     with checks.naming_columns(settings), open_rows(X, sample_weight) as rows:
         pilot = settings._pilot(rows, rng)
+        plan = settings._plan(rows)._replace(subset_init=subset_init, matching=matching)
         start = divide.divide_and_conquer(rows, pilot, plan, rng)
         if n_repeats == 1:
             return start.matching
