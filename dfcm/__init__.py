@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from dfcm.estimators.fcm import FuzzyCMeans
     from dfcm.estimators.gath_geva import GathGeva
     from dfcm.estimators.kmfcm import KMFCM
+    from dfcm.estimators.medoids import FuzzyCMedoids
+    from dfcm.estimators.possibilistic import PossibilisticFCM
+    from dfcm.estimators.prototypes import MultiPrototypeFCM
     from dfcm.estimators.pso import PSOFuzzyCMeans
     from dfcm.estimators.start import divide_and_conquer
     from dfcm.estimators.storage import load
@@ -22,8 +25,11 @@ __all__ = [
     "KMFCM",
     "ClusteringWarning",
     "FuzzyCMeans",
+    "FuzzyCMedoids",
     "GathGeva",
+    "MultiPrototypeFCM",
     "PSOFuzzyCMeans",
+    "PossibilisticFCM",
     "describe",
     "divide_and_conquer",
     "evidence",
@@ -38,9 +44,12 @@ __all__ = [
 _HOMES = {
     "ClusteringWarning": "notes",
     "FuzzyCMeans": "estimators.fcm",
+    "FuzzyCMedoids": "estimators.medoids",
     "GathGeva": "estimators.gath_geva",
     "KMFCM": "estimators.kmfcm",
+    "MultiPrototypeFCM": "estimators.prototypes",
     "PSOFuzzyCMeans": "estimators.pso",
+    "PossibilisticFCM": "estimators.possibilistic",
     "describe": "inspection.description",
     "divide_and_conquer": "estimators.start",
     "evidence": "estimators.evidence",

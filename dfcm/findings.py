@@ -102,6 +102,13 @@ def _close_start(terms: Terms) -> str:
     )
 
 
+def _drawn_together(terms: Terms, typicality_weight: float) -> str:
+    return (
+        f"Some centres have merged: {terms.setting('typicality_weight', typicality_weight)} "
+        "draws them all to the densest place. Take a lower one, or leave it out."
+    )
+
+
 def _few_distinct_rows(terms: Terms, distinct: int, n_clusters: int) -> str:
     return f"Found only {distinct} distinct rows for {n_clusters} clusters, so some are empty."
 
@@ -147,12 +154,12 @@ def _unresolved(terms: Terms, n_clusters: int, m: float | None) -> str:
     )
 
 
-def _not_converged(terms: Terms, max_iter: int, tol: float | str) -> str:
-    looser = "such as 0.01" if isinstance(tol, str) else f"above {tol:g}"
+def _not_converged(terms: Terms, max_iter: int, tol: float | str | None) -> str:
+    looser = f"above {tol:g}" if isinstance(tol, int | float) else "such as 0.01"
+    other = f", or accept a looser result with a {terms.parameter('tol')} {looser}"
     return (
         f"The centres were still moving after {terms.setting('max_iter', max_iter)} passes. Raise "
-        f"{terms.parameter('max_iter')}, or accept a looser result with a "
-        f"{terms.parameter('tol')} {looser}."
+        f"{terms.parameter('max_iter')}{other * (tol is not None)}."
     )
 
 
@@ -176,6 +183,7 @@ _SENTENCES: dict[str, Callable[..., str]] = {
         _no_evidence,
         _too_fuzzy,
         _close_start,
+        _drawn_together,
         _few_distinct_rows,
         _each_row_a_cluster,
         _one_count,

@@ -87,3 +87,49 @@ def swarm(X, positions, iterations, improved, limit, rng):
         v = np.clip(v, -limit, limit)
         x += v
     return history
+
+
+def possibilistic_step(X, centers, m, gammas, b, ceiling=np.inf, weights=1.0):
+    """Pal, Pal, Keller and Bezdek's objective, next centres and typicalities, with a = 1.
+
+    Their gamma is b times ours. A row whose FCM cost is above the ceiling has that cost instead.
+    """
+    squares = squared_distances(X, centers)
+    u, t = memberships(squares, m), 1 / (1 + (squares / gammas) ** (1 / (m - 1)))
+    fuzzy = (u**m * squares).sum(axis=1)
+    costs = np.minimum(fuzzy, ceiling) + b * (t**m * squares + gammas * (1 - t) ** m).sum(axis=1)
+    pull = (u.T**m * (fuzzy < ceiling) + b * t.T**m) * weights
+    return (costs * weights).sum(), pull @ X / pull.sum(axis=1, keepdims=True), t
+
+
+def medoid_step(distances, medoids, m, weights=1.0):
+    """Krishnapuram's objective, and each cluster's best medoid among its own rows."""
+    u = memberships(distances[:, medoids], m)
+    costs = ((u**m).T * weights) @ distances
+    objective = costs[np.arange(len(medoids)), medoids].sum()
+    others = u.argmax(axis=1) != np.arange(len(medoids))[:, None]
+    return objective, np.where(others, np.inf, costs).argmin(axis=1)
+
+
+def pam(distances, medoids):
+    """The hard cost once no single swap lowers it."""
+    medoids, cost = [*medoids], np.inf
+    while cost > (cost := distances[medoids].min(axis=0).sum()):
+        for i in range(len(medoids)):
+            rest = distances[medoids[:i] + medoids[i + 1 :]].min(axis=0)
+            medoids[i] = np.minimum(distances, rest).sum(axis=1).argmin()
+    return cost
+
+
+def genie(edges, sizes, c, most_gini):
+    """Each cell's group, from a spanning tree's edges in rising order."""
+    groups = np.arange(len(sizes))
+    while len(names := np.unique(groups)) > c:
+        totals = np.bincount(groups, sizes)
+        own = totals[names]
+        gini = np.abs(own[:, None] - own).sum() / 2 / ((len(own) - 1) * own.sum())
+        for a, b in groups[edges]:
+            if a != b and (gini <= most_gini or own.min() in totals[[a, b]]):
+                groups[groups == b] = a
+                break
+    return groups

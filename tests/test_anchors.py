@@ -18,6 +18,7 @@ from dfcm.engine import open_rows
 from dfcm.engine.sample import Sample
 from dfcm.estimators import fcm
 from dfcm.fit import sample_totals
+from dfcm.fit.anchors import sample_size
 from dfcm.kernels import blocks
 from dfcm.models import Cosine, Euclidean
 from dfcm.start.divide import subsets_for
@@ -161,7 +162,7 @@ def test_a_fit_of_many_clusters_leaves_little_to_gain(n):
 def test_the_first_drawn_rows_stand_for_all(size):
     rows, rng = open_rows(PIXELS, WEIGHTS), np.random.default_rng(0)
     pilot = draw_pilot(rows, Euclidean, 30, 30, rng)
-    subsets = subsets_for(rows, pilot, Euclidean(PIXELS[:30], 2.0), 0, anchored=True)
+    subsets = subsets_for(rows, pilot, Euclidean(PIXELS[:30], 2.0), 0, n_drawn=sample_size)
     sample = subsets.run_on_drawn(lambda drawn: drawn.first(size))
     assert sample.size == size
     assert_array_equal(sample.values, PIXELS[sample.numbers])

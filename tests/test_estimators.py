@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+import re
 
 import dask.array as da
 import numpy as np
@@ -15,19 +16,32 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import ClassifierTags, get_tags
 from sklearn.utils import estimator_checks as checks
 
-from dfcm import KMFCM, FuzzyCMeans, GathGeva, PSOFuzzyCMeans
+from dfcm import (
+    KMFCM,
+    FuzzyCMeans,
+    FuzzyCMedoids,
+    GathGeva,
+    MultiPrototypeFCM,
+    PossibilisticFCM,
+    PSOFuzzyCMeans,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::dfcm.ClusteringWarning")
 ESTIMATORS = [FuzzyCMeans(), PSOFuzzyCMeans(), KMFCM(), GathGeva()]
+ESTIMATORS += [PossibilisticFCM(), FuzzyCMedoids(), MultiPrototypeFCM()]
 
 
-@checks.parametrize_with_checks(ESTIMATORS)
+@checks.parametrize_with_checks([*ESTIMATORS, FuzzyCMedoids(metric="precomputed")])
 def test_estimator_checks(estimator, check, monkeypatch):
     if check.func in (checks.check_estimator_sparse_array, checks.check_estimator_sparse_matrix):
         # These two take whatever has predict_proba for a classifier of four classes.
         tags = dataclasses.replace(get_tags(estimator), classifier_tags=ClassifierTags())
         monkeypatch.setattr(type(estimator), "__sklearn_tags__", lambda self: tags)
         estimator = clone(estimator).set_params(n_clusters=4)
+    if get_tags(estimator).input_tags.pairwise and re.search(
+        "check_clustering|nan_inf", str(check)
+    ):
+        pytest.skip("it gives rows of features to an estimator that takes distances")
     check(estimator)
 
 

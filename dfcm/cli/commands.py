@@ -21,7 +21,7 @@ from dfcm.cli.continuing import going_on, without_preprocessing
 from dfcm.cli.outcome import Outcome
 from dfcm.cli.parser import METHODS, MODEL_FLAGS, all_or_some, flag, parse
 from dfcm.cli.summary import summarize
-from dfcm.cli.wording import errors_with_flags
+from dfcm.cli.wording import errors_with_flags, medoid_notes
 from dfcm.deploy import connect
 from dfcm.engine.memory import KEEP_SETTING, fits_in_memory
 from dfcm.imaging.segmenter import Options
@@ -30,8 +30,11 @@ from dfcm.inspection.stability import stability_by_count
 from dfcm.io.files import Found, find_files
 from dfcm.io.folder import OutputFolder, output_folder
 from dfcm.io.results import CORES, read_centers
+from dfcm.models.dissimilarity import PRECOMPUTED
 
 _FIT_RESULTS = ("centers.csv", "model.json", "report.html")
+_OF_ANY_NUMBERS = {"euclidean", "sqeuclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev"}
+_OF_ANY_NUMBERS |= {"minkowski", "seuclidean", "mahalanobis", "cosine"}
 _READING = (
     "exclude",
     "mask",
@@ -75,7 +78,8 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
             preprocessing = going_on(args, data, earlier)
             model.set_params(init=without_preprocessing(earlier))
         else:
-            preprocessing = io.prepare(data, args.scale, all_or_some(args.log), args.keep_flat_rows)
+            scale = args.scale or (None if _bears_scaling(model) else "none")
+            preprocessing = io.prepare(data, scale, all_or_some(args.log), args.keep_flat_rows)
         if start and not earlier:
             centers = read_centers(data, args.init, preprocessing)
             model.set_params(init=centers, n_clusters=args.clusters or len(centers))
@@ -92,6 +96,7 @@ def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
         model.preprocessing_ = preprocessing
         model.feature_names_in_ = np.array(data.features, dtype=object)
         images.look_for_speckle(data, model, found)
+        data.notes += medoid_notes(data, model)
 
         written = io.write_memberships(data, model, folder.drafts, args.core, found)
         if options.smooth:  # which changes some labels
@@ -142,7 +147,14 @@ def _estimator(args: Namespace, earlier: Any) -> Any:
     given = {name: value for name, value in vars(args).items() if name in MODEL_FLAGS}
     for name in given.keys() - model.get_params().keys():
         raise ValueError(f"{flag(name)} is no option of --method {method}")
+    if given.get("metric") == PRECOMPUTED:
+        raise ValueError("--metric precomputed is for Python; here, name a distance between rows")
     return model.set_params(**given)
+
+
+def _bears_scaling(model: Any) -> bool:
+    """A metric for flags, counts or profiles would mean nothing on standardised columns."""
+    return getattr(model, "metric", "euclidean") in _OF_ANY_NUMBERS
 
 
 def _model_file(name: str) -> str:

@@ -17,6 +17,9 @@ METHODS = {
     "pso": "PSOFuzzyCMeans",
     "km-fcm": "KMFCM",
     "gath-geva": "GathGeva",
+    "possibilistic": "PossibilisticFCM",
+    "medoids": "FuzzyCMedoids",
+    "multi-prototype": "MultiPrototypeFCM",
 }
 _DATA = "an array, tables, or images on one grid: as files, folders, globs or URLs"
 
@@ -47,6 +50,11 @@ def _span(text: str) -> range:
     return span
 
 
+def _keywords(text: str) -> dict[str, object]:
+    name, _, value = text.partition("=")
+    return {name: _number_or(float)(value)}
+
+
 def _count(text: str) -> object:
     return _span(text) if "-" in text[1:] else _number_or(int, auto="auto")(text)
 
@@ -55,7 +63,7 @@ def _count(text: str) -> object:
 MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "m": {"type": _number_or(float, auto="auto"), "help": "the fuzzifier: above 1, or auto"},
     "init": {"help": "a model.json to go on from, a table of centres, or a start by its name"},
-    "metric": {"help": "euclidean or cosine"},
+    "metric": {"help": "euclidean or cosine; medoids: any of SciPy's, such as manhattan"},
     "noise": {
         "type": _number_or(float, auto="auto"),
         "metavar": "DISTANCE",
@@ -83,6 +91,21 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "TYPE",
         "help": "gath-geva: auto, spherical, diag, full, tied, scaled, tied-spherical, tied-diag "
         "or scaled-diag",
+    },
+    "typicality_weight": {
+        "type": _number_or(float, auto="auto"),
+        "metavar": "WEIGHT",
+        "help": "possibilistic: how hard typicalities pull on the centres, or auto",
+    },
+    "metric_params": {
+        "type": _keywords,
+        "metavar": "NAME=N",
+        "help": "medoids: for the metric, such as p=3 for minkowski",
+    },
+    "n_prototypes": {
+        "type": _number_or(int, auto="auto"),
+        "metavar": "N",
+        "help": "multi-prototype: more follow thinner clusters",
     },
 }
 
@@ -170,8 +193,10 @@ def _add_model(parser: ArgumentParser) -> None:
     add(
         "--method",
         choices=METHODS,
+        metavar="NAME",
         help="fcm (default); gath-geva: clusters of any size and spread; km-fcm: ellipsoids; "
-        "pso: swarm search",
+        "possibilistic: with typicalities, for outliers; medoids: real rows as centres, under any "
+        "metric; multi-prototype: any shape; pso: swarm search",
     )
     add("--seed", type=int, default=0, metavar="N", help="of the random start (default: 0)")
     for name, settings in MODEL_FLAGS.items():

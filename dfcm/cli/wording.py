@@ -15,7 +15,7 @@ _FLAGS = {name: flag(name) for name in MODEL_FLAGS} | {"n_clusters": "-c", "rand
 _FLAGS |= {name: flag(name) for name in ("bias_field", "smooth", "training")}
 # Most names are also words, so an error's parameter is known by its value or the rule after it.
 _PARAMETER = re.compile(rf"""(?<![\w/'"])({"|".join(_FLAGS)})(?:="?([\w.]+)"?|(?= must ))""")
-_ROWS_NAMED = 5
+_ROWS_NAMED, _MEDOIDS_NAMED = 5, 20
 
 
 class CommandTerms(Terms):
@@ -52,6 +52,12 @@ def fit_warnings(data: Dataset, model: Any) -> list[str]:
             finding = Finding("outliers", {"rows": rows})
         sentences.append(finding.sentence(terms))
     return sentences
+
+
+def medoid_notes(data: Dataset, model: Any) -> list[str]:
+    rows = [*map(int, getattr(model, "medoid_indices_", ()))]
+    places = [f"{k} is {data.locate(row)}" for k, row in enumerate(rows[:_MEDOIDS_NAMED])]
+    return [f"Each centre is a row of the data: {'; '.join(places)}."] * bool(places)
 
 
 @contextmanager

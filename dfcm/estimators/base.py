@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from dfcm.arrays import Array
 from dfcm.atomic import local_path
 from dfcm.engine import Rows, is_lazy, open_rows
+from dfcm.engine.sample import Sample
 from dfcm.estimators import checks, continuing, storage
 from dfcm.estimators.checkpoint import Checkpoint, State
 from dfcm.estimators.output import DistanceTransformer
@@ -42,6 +43,8 @@ class FuzzyClusterer(
     _FEWEST = 2  # clusters that it can choose, where it is given a choice
 
     _REFIT_COST = 1.0  # the time of a small fit, over that of FuzzyCMeans
+
+    _HAS_MEANS = True  # whether its clusters follow from centres that can be put at any mean
 
     _stream: Stream | None
     n_clusters: Any
@@ -76,6 +79,10 @@ class FuzzyClusterer(
             raise ValueError(f"checkpoint must be a path or None; got {self.checkpoint!r}.")
         if self.checkpoint is not None:
             local_path(self.checkpoint)
+
+    def _n_apart(self, sample: Sample) -> int:
+        """For a model that is not round: how many of its clusters stand apart in these rows."""
+        raise NotImplementedError
 
     def _passes(self) -> int:
         return self.max_iter
@@ -159,6 +166,7 @@ class FuzzyClusterer(
         if self.checkpoint is None:
             return None
         settings = storage.parameters(self) | {"estimator": type(self).__name__, "verbose": None}
+        settings.setdefault("tol", self.tol)
         settings["random_state"] = None if self.random_state is None else seed
         return Checkpoint(self.checkpoint, settings, rows)
 
@@ -214,7 +222,7 @@ class FuzzyClusterer(
             noise = {"noise": True} if model.noise else {}
             found.append(Finding("tiny_clusters", {"clusters": tiny, **noise}))
         if not run.converged and self.tol != 0 and self.n_iter_:
-            limits = {"max_iter": int(self.max_iter), "tol": storage.parameters(self)["tol"]}
+            limits = {"max_iter": int(self.max_iter), "tol": storage.parameters(self).get("tol")}
             found.append(Finding("not_converged", limits))
         self.findings_ = found
 
@@ -264,8 +272,11 @@ class FuzzyClusterer(
 
         Under `set_output(transform="pandas")` they are a frame, with the index of X.
         """
-        memberships = self._predict(X, "membership")
-        return self._as_output(memberships, X, [f"membership_{k}" for k in range(self.n_clusters_)])
+        return self._table(X, "membership")
+
+    def _table(self, X: Any, output: Any) -> Any:
+        table = self._predict(X, output)
+        return self._as_output(table, X, [f"{output}_{k}" for k in range(self.n_clusters_)])
 
     def assign(self, X: Any) -> tuple[Array, Array]:
         """`predict` and `predict_proba` in one go, for rows in memory and on the calling thread."""

@@ -8,7 +8,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-_DECIDING = "n_clusters", "m", "metric", "noise", "distance", "covariance_type"
+_DECIDING: tuple[str, ...] = "n_clusters", "m", "metric", "noise", "distance", "covariance_type"
+_DECIDING += "typicality_weight", "metric_params"
 
 
 def is_estimator(init: Any) -> bool:

@@ -21,6 +21,7 @@ from dfcm.models.mahalanobis import Ellipsoidal
 from dfcm.start import ellipsoids
 from dfcm.start.divide import Plan
 from dfcm.start.pilot import draw_pilot
+from dfcm.start.solve import solve_cells
 
 
 class EllipsoidClusterer(FuzzyClusterer):
@@ -88,7 +89,7 @@ class EllipsoidClusterer(FuzzyClusterer):
 
         # Among few rows, equal ones count once.
         many = self._n_cells(pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable)
-        plan = Plan(many, HARD, 0.0, self.n_subsets, self.subset_size)
+        plan = Plan(many, HARD, 0.0, self.n_subsets, self.subset_size, solver=solve_cells)
         counts = counts or list(range(self._FEWEST, many + 1))
         choose = self._chooser(counts, features)
         start, model, table = ellipsoids.start_ellipsoids(

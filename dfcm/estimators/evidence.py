@@ -12,7 +12,8 @@ from dfcm.engine import Rows
 from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.pipelines import unwrapped
 from dfcm.fit import local
-from dfcm.models import HARD
+from dfcm.models import HARD, Euclidean
+from dfcm.selection.comparison import MOSTLY
 from dfcm.selection.evidence import Evidence
 from dfcm.start import solve
 from dfcm.start.divide import subsets_for
@@ -57,7 +58,16 @@ def evidence(model: Any, X: Any, sample_weight: Any = None) -> Evidence:
             if found.verdict != "groups":
                 other = _weigh(rows, model, view)
                 found = other if other.verdict == "groups" else found
-    return found
+        return found if model._model.is_round else _by_own_measure(rows, model, found)
+
+
+def _by_own_measure(rows: Rows, model: FuzzyClusterer, found: Evidence) -> Evidence:
+    """The tests look for round groups of the features, and clusters may stand apart otherwise."""
+    c = model.n_clusters_
+    n_apart = model._n_apart(draw_pilot(rows, Euclidean, 1, c, np.random.default_rng(0)).sample)
+    return found._replace(
+        n_apart=n_apart, verdict="groups" if n_apart >= MOSTLY * c else found.verdict
+    )
 
 
 def _without_levels(model: FuzzyClusterer, view: Transform | None) -> Transform | None:
@@ -78,7 +88,7 @@ def _weigh(rows: Rows, model: FuzzyClusterer, view: Transform | None) -> Evidenc
     if view:
         rows = rows.seen(transform=partial(_in_turn, model._transform(), view))
     # Built anew, it has partial distances at gaps, as the fit's own hard solutions had.
-    centers = view(fitted.centers) if view else fitted.centers
+    centers = view(fitted.centers) if view else fitted.plain.centers
     plain = type(fitted.plain)(centers, model.m_ or HARD, fitted.noise)
     pilot = draw_pilot(rows, type(plain), 1, len(centers), rng)
     subsets = subsets_for(rows, pilot, plain, local.new_seed(rng))

@@ -169,7 +169,7 @@ class FuzzyCMeans(FuzzyClusterer):
         model = pilot.calibrated(model, rows.view.excluded)
         subsets = None
         if m is None:
-            subsets = subsets_for(rows, pilot, model, local.new_seed(rng), anchored=plan.anchored)
+            subsets = subsets_for(rows, pilot, model, local.new_seed(rng), n_drawn=plan.n_drawn)
             (m,) = subsets.run(partial(choose_m_from, model, pilot.sample, local.new_seed(rng)))
         runs = [Progress(model.with_m(m or fuzzifier.USUAL))]
         return State(
@@ -181,7 +181,7 @@ class FuzzyCMeans(FuzzyClusterer):
         exponent = MODELS[self.metric].exponent
         noise = None if isinstance(self.noise, str) else float(self.noise or 0) ** (1 / exponent)
         plan = Plan(checks.counts(self.n_clusters), m, noise, self.n_subsets, self.subset_size)
-        return plan._replace(anchored=rows is not None and self._is_anchored(rows))
+        return plan._replace(n_drawn=sample_size if rows and self._is_anchored(rows) else None)
 
     def _is_anchored(self, rows: Rows) -> bool:
         """A single pass is the textbook step, whatever the rows."""
@@ -196,7 +196,7 @@ class FuzzyCMeans(FuzzyClusterer):
         n, c = pilot.n_usable, len(run.model.centers)
         if not self._is_anchored(rows) or not (size := sample_size(pilot.sample, n, c)):
             return run, Accelerator(run.model.centers.size, stopping.least_step_gain(c / n))
-        subsets = state.subsets or subsets_for(rows, pilot, run.model, seed, anchored=True)
+        subsets = state.subsets or subsets_for(rows, pilot, run.model, seed, n_drawn=sample_size)
         anchors = Anchors(subsets.run_on_drawn, size, n, c, state.spread)
         # Centres that are given, or that passes have refined, may be better than any sample's.
         if isinstance(self.init, str) and not run.objectives:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from dfcm.estimators import continuing
 from dfcm.estimators.stream import Stream
 from dfcm.findings import Finding
 from dfcm.models.base import from_dict
+from dfcm.models.dissimilarity import name_of, plain_options
 from dfcm.preprocessing import Preprocessing
 
 if TYPE_CHECKING:
@@ -20,18 +22,23 @@ if TYPE_CHECKING:
 
 FORMAT, VERSION = "dfcm-model", 1
 
-_ESTIMATORS = "FuzzyCMeans", "PSOFuzzyCMeans", "KMFCM", "GathGeva"
+_ESTIMATORS: tuple[str, ...] = ("FuzzyCMeans", "PSOFuzzyCMeans", "KMFCM", "GathGeva")
+_ESTIMATORS += ("PossibilisticFCM", "FuzzyCMedoids", "MultiPrototypeFCM")
 _ARRAYS = {"objective_history": float, "cluster_sizes": float, "stray_rows": int}
 _VALUES = "objective", "n_iter", "converged", "warnings", "count_scores"
 _OPTIONAL = "swarm_history", "merge_path", "quantiles", "segmentation"
 
 
 def parameters(estimator: "FuzzyClusterer") -> dict[str, Any]:
-    """As JSON values. A path and a generator belong to one run, and are left out."""
+    """As JSON values. A path and a generator belong to one run, and a function is only named."""
     given = estimator.get_params() | continuing.inherited(estimator) | {"checkpoint": None}
     given["init"] = getattr(given["init"], "cluster_centers_", given["init"])
     if isinstance(given["random_state"], np.random.Generator | np.random.RandomState):
         given["random_state"] = None
+    if callable(metric := given.get("metric")):
+        given["metric"] = {"function": name_of(metric)}
+    if options := given.get("metric_params"):
+        given["metric_params"] = plain_options(options)
     return {name: np.asarray(value).tolist() for name, value in given.items()}
 
 
@@ -56,18 +63,43 @@ def save(estimator: "FuzzyClusterer", path: str | os.PathLike[str]) -> None:
         draft.write_text(text + "\n", encoding="utf-8")
 
 
-def load(path: str | os.PathLike[str]) -> "FuzzyClusterer":
-    """Read a model that `save` or the command line wrote. It predicts exactly as the saved one."""
+def load(
+    path: str | os.PathLike[str], *, metric: Callable[..., float] | None = None
+) -> "FuzzyClusterer":
+    """Read a model that `save` or the command line wrote. It predicts exactly as the saved one.
+
+    Parameters
+    ----------
+    path : path
+    metric : callable, optional
+        The function that a `FuzzyCMedoids` was fitted with. A model file holds no code.
+
+    Returns
+    -------
+    A fitted estimator, without `labels_`.
+    """
     file = local_path(path)
     try:
         document = json.loads(file.read_text(encoding="utf-8"))
         if document["format"] != FORMAT or document["estimator"] not in _ESTIMATORS:
             raise ValueError("it is of another format")
         if document["version"] <= VERSION:
-            return _restore(document)
+            stored = document["parameters"].get("metric")
+            wanted = stored["function"] if isinstance(stored, dict) else None
+            if wanted and callable(metric):
+                document["parameters"]["metric"] = document["model"]["metric"] = metric
+            if callable(metric) if wanted else metric is None:
+                return _restore(document)
     except (ValueError, KeyError, TypeError, IndexError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is not a dfcm model, or is corrupt: {cause}.") from error
+    if document["version"] <= VERSION:
+        raise ValueError(
+            f"{path} was fitted with the function {wanted!r}, and a model file holds no code. "
+            "Give that function: dfcm.load(path, metric=function)."
+            if wanted
+            else f"metric must be left out, as {path} was not fitted with a function."
+        )
     raise ValueError(
         f"{path} has format version {document['version']}, which is newer than this dfcm's "
         f"{VERSION}. Upgrade dfcm."

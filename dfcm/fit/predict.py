@@ -12,7 +12,7 @@ from dfcm.engine.rows import View
 from dfcm.kernels import blocks
 from dfcm.models import Model
 
-Output = Literal["cluster", "membership", "distance"]
+Output = Literal["cluster", "membership", "distance", "typicality"]
 Transform = Callable[[Matrix], Matrix] | None
 
 
@@ -32,7 +32,7 @@ def predict(X: Any, model: Model, transform: Transform, output: Output) -> Any:
 def evaluate(
     X: Any, model: Model, transform: Transform, outputs: tuple[Output, ...], threaded: bool = True
 ) -> list[Array]:
-    """The outputs for rows in memory. Distances cannot be had together with the others."""
+    """The outputs for rows in memory. Only labels and memberships can be had together."""
     n, c = X.shape[0], len(model.centers)
     arrays = {k: np.empty(n, np.int32) if k == "cluster" else np.empty((n, c)) for k in outputs}
 
@@ -40,6 +40,8 @@ def evaluate(
         out = {name: array[piece.start : piece.stop] for name, array in arrays.items()}
         if "distance" in out:
             model.distances(piece.values, out["distance"])
+        elif "typicality" in out:
+            model.typicalities(piece.values, out["typicality"])
         else:
             model.assign(piece.values, None, out.get("cluster"), out.get("membership"))
 

@@ -70,11 +70,11 @@ def descend(
             progress = progress._replace(objectives=(*progress.objectives, step.totals.objective))
         else:
             stepped, mass = trial.updated(totals.sums), trial.curvature(totals.sums)
-            shift, centers = _largest_shift(trial, stepped.centers), None
+            shift, centers = trial.shift(stepped.centers), None
             if mass is not None and shift >= _SMALL_STEP * tolerance:
                 centers, last = proposer.propose(step := Step(trial, totals, stepped.centers, mass))
             if centers is not None:  # where steps are slow, this tells how far there is to go
-                shift = max(shift, _largest_shift(trial, centers))
+                shift = max(shift, trial.shift(centers))
             objectives = (*progress.objectives, totals.objective)
             progress = Progress(stepped, objectives, bool(last or shift < tolerance), shift)
         proposed = centers is not None
@@ -103,10 +103,5 @@ def in_order(model: M) -> M:
     Slightly uneven weights settle ties, which rounding would otherwise decide.
     """
     weights = 1 + 0.01 * (np.arange(model.centers.shape[1]) * 0.6180339887 % 1)
-    sums = (model.centers * model.scales * weights).sum(axis=1)
+    sums = (model.plain.centers * model.scales * weights).sum(axis=1)
     return model.reordered(sums.argsort(kind="stable"))
-
-
-def _largest_shift(model: Model, centers: Array) -> float:
-    moves = (centers - model.centers) * model.scales
-    return float((moves * moves).sum(axis=1).max() ** 0.5)

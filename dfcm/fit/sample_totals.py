@@ -43,7 +43,7 @@ def near_totals(sample: Sample, model: Model) -> TotalsOf:
     c = len(model.centers)
     if (count := n_neighbors(sample, c)) == c:
         return partial(whole_totals, sample)
-    hard = model.replaced(m=HARD, noise=0.0)
+    hard = model.plain.replaced(m=HARD, noise=0.0)
     parts = fold(lambda cut: [hard.fits(sample.values[cut])], _cuts(sample, c, sample.size))
     fits = Fits(*(np.concatenate(k, axis=-1) for k in zip(*parts, strict=True)))
     near, rest = _neighborhoods(model, fits, count)
@@ -55,8 +55,8 @@ def near_totals(sample: Sample, model: Model) -> TotalsOf:
         total = Totals(np.zeros((2, *model.centers.shape)), 0.0)
         for i in range(clusters.start, clusters.stop):
             if ends[i] < ends[i + 1]:
-                own, few = slice(ends[i], ends[i + 1]), model.centers[near[i]]
-                part = model.replaced(centers=few, noise=rest[i]).totals(values[own], weights[own])
+                own, few = slice(ends[i], ends[i + 1]), model.reordered(near[i])
+                part = few.replaced(noise=rest[i]).totals(values[own], weights[own])
                 total.sums[:, near[i]] += part.sums
                 total.objective += part.objective
         return total

@@ -129,6 +129,7 @@ def fit_image(
         getattr(model, "metric", "") == "cosine" or (steps and steps.scale == "rows")
     ):
         raise ValueError("bias_field must be left out where only a pixel's direction is clustered.")
+    _check_means(model, options, labelled)
     own, gain = steps or Preprocessing(), None
     ready = _filtered(image).stored() if options.spatial else image
     if labelled:
@@ -153,6 +154,7 @@ def apply_to_image(image: Slabs, model: FuzzyClusterer, options: Options) -> Seg
     """The noise and the field are the image's own, and the centres stay."""
     if image.n_bands != model.n_features_in_:
         raise ValueError(f"The model has {model.n_features_in_} bands; got {image.n_bands}.")
+    _check_means(model, options, None)
     ready, gain = _filtered(image) if options.spatial else image, None
     if options.bias_field:
         ready = ready.kept()
@@ -174,6 +176,14 @@ def speckle(image: Slabs, model: FuzzyClusterer) -> list[Finding]:
     before, after = (model.assign(own.reshape(-1, image.n_bands))[0] for own in (values, filtered))
     share = float((before != after).sum() / max((before >= 0).sum(), 1))
     return [Finding("speckle", {"share": round(share, 3)})] * (share > _SPECKLE)
+
+
+def _check_means(model: FuzzyClusterer, options: Options, labelled: Labelled | None) -> None:
+    if not model._HAS_MEANS and (labelled or options.bias_field):
+        raise ValueError(
+            f"{'training' if labelled else 'bias_field'} must be left out with "
+            f"{type(model).__name__}, whose clusters do not follow from their means."
+        )
 
 
 def _filtered(image: Slabs) -> Slabs:

@@ -196,7 +196,7 @@ class Description:
     def _distances(self) -> Array:
         model = self.model
         return predict.evaluate(
-            self.sample.values, model._model, model._transform(), ("distance",)
+            self.sample.values, model._model.central, model._transform(), ("distance",)
         )[0]
 
     def frame(self) -> pd.DataFrame:

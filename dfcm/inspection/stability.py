@@ -36,6 +36,8 @@ _MOST_REFITS, _FEWEST_REFITS = 12, 2  # in a report
 _WORK = 2e7  # rows x features x clusters, over all refits of a report's count
 _SMALL_FIT = 4e5  # a fit takes about as long as one of this size, however small it is
 _BETTER_COUNTS = {"adjusted_silhouette": -1, "information": 1, "gd": 1}
+_BETTER_COUNTS |= {"medoid_silhouette": -1, "rise_of_the_cut": -1}
+_BY_COUNT = "m", "covariance_type", "typicality_weight"
 
 
 def stability(
@@ -119,9 +121,7 @@ def stability_by_count(model: FuzzyClusterer, drawn: Stratified) -> list[Stabili
         return []
     others = [k for k in _runners_up(model) if 1 < k <= most]
     # Another count may need another m, so the runners-up are what that count would have given.
-    asked = {
-        name: getattr(model, name) for name in ("m", "covariance_type") if hasattr(model, name)
-    }
+    asked = {name: getattr(model, name) for name in _BY_COUNT if hasattr(model, name)}
     tasks = [partial(own.again, sample, 0, n_clusters=k, **asked) for k in others]
     fits = [own, *_on_workers(tasks)]
     size = sample.values.nnz if is_sparse(sample.values) else sample.values.size
@@ -164,8 +164,10 @@ class _Fit(NamedTuple):
     def of(cls, fitted: FuzzyClusterer) -> _Fit:
         # From given centres, any cluster would seem stable.
         init = fitted.init if isinstance(fitted.init, str) else "divide-and-conquer"
-        parameters = fitted.get_params() | continuing.settled(fitted) | _REFIT | {"init": init}
-        return cls(fitted._model, type(fitted), parameters)
+        given = fitted.get_params()
+        changes = continuing.settled(fitted) | _REFIT | {"init": init}
+        changes["tol"] = max(_REFIT["tol"], 0 if isinstance(fitted.tol, str) else fitted.tol)
+        return cls(fitted._model, type(fitted), {k: changes.get(k, given[k]) for k in given})
 
     def again(self, sample: Sample, seed: int, **changes: Any) -> _Fit:
         # A class that is defined in a script reaches a worker without being registered there.

@@ -68,37 +68,45 @@ class Matrix(Source[slice]):
     def locate(self, part: slice, row: int) -> str:
         return f"row {part.start + row} (counting from 0)"
 
-    def _layouts(self, n_clusters: int) -> list[tuple[str, tuple[int, ...], Any]]:
+    def plan_typicality(self) -> None:
+        super().plan_typicality()
+        self.results = (*self.results[:3], self.results[1].replace("labels", "typicality"))
+
+    def _layouts(self, c: int) -> list[tuple[str, tuple[int, ...], Any, Any]]:
+        """Each result's name, its shape beyond the rows, its type, and its place in a piece."""
         shares = self.dtype if self.to_zarr else np.float64
-        tails, dtypes = [(n_clusters,), (), ()], [shares, np.int32, shares]
-        return list(zip(self.results, tails, dtypes, strict=True))
+        each = [
+            ((c,), shares, slice(2, 2 + c)),
+            ((), np.int32, 0),
+            ((), shares, 1),
+            ((), shares, -1),
+        ]
+        return [(name, *own) for name, own in zip(self.results, each, strict=False)]
 
     def begin(self, folder: Path, n_clusters: int) -> None:
-        for name, tail, dtype in self._layouts(n_clusters) if self.to_zarr else ():
+        for name, tail, dtype, _ in self._layouts(n_clusters) if self.to_zarr else ():
             # A part owns whole chunks, so no two tasks ever write the same file.
             require("zarr", "zarr").create_array(
                 folder / name, shape=(self.n_rows, *tail), chunks=(self.step, *tail), dtype=dtype
             )
 
     def write(self, part: slice, labels: Array, memberships: Array, piece: Path) -> None:
-        results = memberships, labels, memberships.max(axis=1)
+        rows = np.column_stack([labels, self.with_top(memberships)])
         if not self.to_zarr:
-            piece.write_bytes(np.column_stack(results).tobytes())
+            piece.write_bytes(rows.tobytes())
             return
-        for name, values in zip(self.results, results, strict=True):
-            require("zarr", "zarr").open_array(piece.with_name(name), mode="r+")[part] = values
+        for name, _, dtype, own in self._layouts(memberships.shape[1] - self.has_typicality):
+            array = require("zarr", "zarr").open_array(piece.with_name(name), mode="r+")
+            array[part] = rows[:, own].astype(dtype)
         piece.touch()
 
     def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
-        if self.to_zarr:
-            return
-        columns: list[Any] = [slice(n_clusters), -2, -1]
-        for own, (name, tail, dtype) in zip(columns, self._layouts(n_clusters), strict=True):
+        for name, tail, dtype, own in () if self.to_zarr else self._layouts(n_clusters):
             header = {"descr": np.dtype(dtype).str, "fortran_order": False}
             with (folder / name).open("wb") as file:
                 np.lib.format.write_array_header_1_0(file, header | {"shape": (self.n_rows, *tail)})
                 for piece in pieces:
-                    rows = np.fromfile(piece).reshape(-1, n_clusters + 2)
+                    rows = np.fromfile(piece).reshape(-1, 2 + n_clusters + self.has_typicality)
                     file.write(rows[:, own].astype(dtype).tobytes())
 
 

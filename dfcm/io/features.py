@@ -49,7 +49,7 @@ def find_features(known: Sequence[str], names: Sequence[str]) -> list[int]:
     """Positions of a model's features. In dfcm's own results, some have the prefix input_."""
     lookup = _lookup(names, {})
     moved = {name for name in names if name.startswith("input_")} - {*known}
-    taken = {*result_names(len(names))} if moved else ()
+    taken = {*result_names(len(names), True)} if moved else ()
     own = (f"input_{k}" if k in taken and f"input_{k}" in moved else k for k in known)
     return [j for name in own for j in _find(name, lookup, names)]
 
@@ -82,7 +82,7 @@ def _words(name: str) -> str:
 
 def ruled_out_by_name(source: Source[Any]) -> dict[int, str]:
     names, reasons = source.names, dict[int, str]()
-    earlier = set(result_names(len(names))) if {*result_names(1)} <= {*names} else set()
+    earlier = set(result_names(len(names), True)) if {*result_names(1)} <= {*names} else set()
     for j in own_columns(source) if source.is_table else ():
         words = _words(names[j])
         if names[j] in earlier:

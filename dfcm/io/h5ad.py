@@ -16,7 +16,17 @@ from dfcm.arrays import Array
 from dfcm.engine.executor import current_executor
 from dfcm.io import limits
 from dfcm.io.errors import reading, require
-from dfcm.io.source import Block, Cells, ReadOptions, Source, as_floats, distinct, numbered, pick
+from dfcm.io.source import (
+    Block,
+    Cells,
+    ReadOptions,
+    Source,
+    as_floats,
+    distinct,
+    numbered,
+    pick,
+    result_names,
+)
 from dfcm.io.tables.spreadsheet import join_results, write_results
 from dfcm.text import listing
 
@@ -80,12 +90,13 @@ class AnnData(Source[CellRange]):
 
     def write(self, part: CellRange, labels: Array, memberships: Array, piece: Path) -> Cells:
         texts = [own.combine_chunks().cast(pa.string()).fill_null("") for own in part.obs.columns]
-        write_results(texts, labels, memberships, piece)
+        write_results(texts, labels, self.with_top(memberships), piece)
         return dict(zip(part.obs.column_names, part.obs.columns, strict=True))
 
     def finish(self, pieces: Mapping[Path, CellRange], folder: Path, n_clusters: int) -> None:
         names = next(iter(pieces.values())).obs.column_names
-        join_results(names, n_clusters, pieces, folder / self.results[0])
+        added = result_names(n_clusters, self.has_typicality)
+        join_results(names, added, pieces, folder / self.results[0])
 
 
 @contextmanager

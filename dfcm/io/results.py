@@ -18,6 +18,7 @@ from dfcm.atomic import local_path, replacing
 from dfcm.encoding import TIME, iso_time
 from dfcm.engine import Block
 from dfcm.engine.executor import current_executor
+from dfcm.fit.predict import evaluate
 from dfcm.imaging.field import Field
 from dfcm.imaging.segmenter import Assigned, Segmenter, coded
 from dfcm.inspection.columns import features_of
@@ -94,6 +95,8 @@ def write_memberships(
     `segmenter` for an image whose pixels are not assigned one by one.
     """
     source, folder, n_clusters = data.source, local_path(folder).absolute(), model.n_clusters_
+    if model._model.has_typicalities:
+        source.plan_typicality()
     results = with_sidecars([*source.results, *[CORES] * (core is not None)])
     for name in results:
         if os.path.lexists(folder / name):
@@ -178,6 +181,9 @@ def _write_chunk(
     if pixels and pixels.field:
         gain = pixels.field.over(chunk.part.start, chunk.part.stop).reshape(-1, 1)
         floats = np.hstack([memberships, gain, raw / gain], dtype=np.float32)
+    if source.has_typicality:
+        (table,) = evaluate(values, model._model, model._transform(), ("typicality",), False)
+        floats = np.column_stack([floats, table.max(axis=1)])
     try:
         with replacing(_piece(folder, chunk)) as draft:
             cells = source.write(chunk.part, codes.astype(np.int32), floats, draft) or {}

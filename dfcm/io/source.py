@@ -141,6 +141,7 @@ class Source(ABC, Generic[Part]):
     key: str | None = None  # the column that names the rows, where it is not among `names`
     header: Sequence[str] = ()  # the names as they are typed, where they may repeat
     results: tuple[str, ...]  # the files that `finish` leaves
+    has_typicality = False  # whether `write` gets each row's top typicality, as a last column
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
@@ -174,6 +175,14 @@ class Source(ABC, Generic[Part]):
     def how_to_skip(self, part: Part, row: int) -> str | None:
         """The flag that drops a part's row, if there is one."""
         return None
+
+    def plan_typicality(self) -> None:
+        self.has_typicality = True
+
+    def with_top(self, memberships: Array) -> Array:
+        """What `write` gets, after a column with each row's top membership."""
+        c = memberships.shape[1] - self.has_typicality
+        return np.column_stack([memberships[:, :c].max(axis=1), memberships])
 
     def begin(self, folder: Path, n_clusters: int) -> None:
         """Create in `folder` what the parts write into."""
@@ -216,8 +225,9 @@ def beside(names: Sequence[str], added: Sequence[str]) -> list[str]:
     return [free(name) if name in added else name for name in names]
 
 
-def result_names(n_clusters: int) -> list[str]:
-    return ["cluster", "top_membership", *(f"membership_{k}" for k in range(n_clusters))]
+def result_names(n_clusters: int, has_typicality: bool = False) -> list[str]:
+    memberships = (f"membership_{k}" for k in range(n_clusters))
+    return ["cluster", "top_membership", *memberships, *["typicality"] * has_typicality]
 
 
 def as_floats(values: Array) -> Array:

@@ -50,7 +50,7 @@ def sweep(
     content: int = compiled.MEMBERSHIPS,
 ) -> float:
     """Fill the outputs that are given, as `sweep.sweep` describes, and return the objective."""
-    if isinstance(kernel, DenseEuclidean) and labels is None and table is None:
+    if hasattr(kernel, "by_products") and labels is None and table is None:
         kernel = kernel._replace(by_products=True)
     labels = _NO_LABELS if labels is None else labels
     table = _NO_TABLE if table is None else table
@@ -74,12 +74,14 @@ def searched(rows: Matrix, weights: Array, kernel: Any, stages: Search, seed: in
     return centers
 
 
-def memberships(squares: Array, m: float) -> Array:
-    """FCM's memberships for squared distances, rows x clusters."""
-    out = np.empty(squares.shape)
+def sweep_table(squares: Array, c: int, m: float, for_sums: bool) -> tuple[Array, Array, Array]:
+    """By FCM's formula, u or u^m in the first c columns, the labels and the three lines of fits."""
+    n = len(squares)
+    out, labels, lines = np.empty((c, n)), np.empty(n, np.int32), np.empty((3, n))
     if out.size:
-        compiled.fill_memberships(np.asarray(squares, np.float64), float(m), out)
-    return out
+        table = np.asarray(squares, np.float64)
+        compiled.sweep_table(table, float(m), for_sums, labels, lines, out)
+    return out.T, labels, lines
 
 
 def sizes(labels: Array, weights: Array | None, c: int) -> Array:

@@ -132,3 +132,38 @@ def count_windows(
             if counts:
                 out[0, a, int(place + 0.5)] += weights[j]
                 out[1, a, int(place + 0.5)] += weights[j] * weights[j]
+
+
+@kernel
+def join_evenly(edges: Array, sizes: Array, most_gini: float, groups: Array, count: int) -> None:
+    """Genie's rule (Gagolewski, Bartoszuk and Cena 2016): single linkage that keeps sizes even.
+
+    `edges` is a spanning tree, shortest first. While the Gini index of the groups' sizes is above
+    `most_gini`, the next edge must touch the smallest group. `sizes` must be above 0 and in rising
+    order; they are overwritten. `groups` names each cell's group by one of its cells.
+    """
+    k = len(sizes)
+    order = np.empty(k, np.intp)  # the groups that are left, from the smallest
+    for i in range(k):
+        groups[i] = order[i] = i
+    for left in range(k, count, -1):
+        spread = total = 0.0
+        for i in range(left):
+            spread += (2 * i - left + 1) * sizes[order[i]]
+            total += sizes[order[i]]
+        most = sizes[order[0]] if spread > most_gini * (left - 1) * total else math.inf
+        a = b = 0
+        for e in range(len(edges)):
+            a, b = groups[edges[e, 0]], groups[edges[e, 1]]
+            if a != b and min(sizes[a], sizes[b]) <= most:
+                break
+        sizes[a] += sizes[b]
+        for i in range(k):
+            groups[i] = a if groups[i] == b else groups[i]
+        at = 0
+        for i in range(left):
+            if order[i] != a and order[i] != b:
+                order[at], at = order[i], at + 1
+        while at and sizes[order[at - 1]] > sizes[a]:
+            order[at], at = order[at - 1], at - 1
+        order[at] = a

@@ -81,11 +81,12 @@ _place = by_class(KernelSpace.place)
 class Search(NamedTuple):
     """The stages of a search."""
 
-    seeding: bool = False  # begin with greedy k-means++
+    seeding: bool = False  # begin with k-means++
     steps: int = 0  # then take so many FCM steps at most,
     tol: float = 0.0  # while each gains this share of the objective
     rounds: int = 0  # then swap, until so many rounds in a row have failed
     budget: float = math.inf  # multiplications, beyond which the steps stop at a few
+    greedy: bool = True  # whether each seed is the best of several
 
 
 def step_cost(n_values: int, n_rows: int, c: int) -> int:
@@ -102,7 +103,8 @@ def search(
     c, stored = len(centers), rows if isinstance(rows, np.ndarray) else rows.data
     cost = step_cost(stored.size, len(weights), c)
     steps = int(min(stages.steps, max(_FEW_STEPS, stages.budget / cost)))
-    objective, failed = begin(*given, stages.seeding, steps, stages.tol, seed), 0
+    tries = stages.seeding * (2 + int(math.log(c)) if stages.greedy else 1)
+    objective, failed = begin(*given, tries, steps, stages.tol, seed), 0
     least = min(_LEAST_GAIN, _LEAST_GAIN_OF_A_CLUSTER / c)
     moves = 1 + min(c // _CLUSTERS_PER_MOVE, _MOST_SQUARES // (_CANDIDATES_PER_MOVE * len(weights)))
     most = min(2 * c + 4 * stages.rounds, _MOST_SWAPS, max(_FEW_SWAPS, _SWAPS_BUDGET // cost))
@@ -126,19 +128,22 @@ def _begin(
     weights: Array,
     space: Any,
     centers: Array,
-    seeding: bool,
+    k: int,
     steps: int,
     tol: float,
     seed: int,
 ) -> float:
-    """Greedy k-means++ if asked, and steps. Centres to be seeded hold the values to use at gaps."""
-    n, k = len(weights), 2 + int(math.log(len(centers)))
+    """k-means++ with k tries for each seed, if any, and then steps.
+
+    Centres to be seeded hold the values to use at gaps.
+    """
+    n = len(weights)
     candidates, table = np.empty((k, centers.shape[1]), np.float64), np.empty((k, n), np.float64)
     nearest, odds, picks = np.empty(n, np.float64), np.empty(n, np.float64), np.empty(k, np.int32)
     for j in range(n):
         nearest[j] = space.model.noise if space.model.noise > 0 else math.inf
         odds[j] = weights[j]
-    for i in range(len(centers) if seeding else 0):
+    for i in range(len(centers) if k else 0):
         _draw(odds, picks, seed, i * k)
         for t in range(k):
             _place(space, rows, picks[t], centers[i], 1.0, candidates[t])

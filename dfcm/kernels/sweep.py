@@ -88,19 +88,26 @@ def sweep(
 
 
 @kernel
-def fill_memberships(squares: Array, m: float, out: Array) -> None:
-    """FCM's memberships for squared distances that a model has measured by itself."""
+def sweep_table(
+    squares: Array, m: float, for_sums: bool, labels: Array, fits: Array, out: Array
+) -> None:
+    """`sweep` for a model that has measured the rows by itself: rows x clusters, then any noise.
+
+    `out` is clusters x rows, and gets the memberships or `for_sums` their m-th powers.
+    """
     n, c = squares.shape
     tile = new_tile(out, out[0], 1.0, 0, c, np.empty((0, 0, 0), np.float64))
     for start in range(0, n, LENGTH):
         count = min(LENGTH, n - start)
         for j in range(padded(count)):
             tile.per_row[WEIGHT, j] = tile.per_row[UPSCALE, j] = 1.0
-            for i in range(c):
+        for i in range(c):
+            for j in range(padded(count)):
                 tile.table[i, j] = squares[start + min(j, count - 1), i]
-        find_nearest(tile, count, c, False)
-        find_memberships(tile, count, c, m, False, True)
-        _write_table(tile, start, count, c, 1.0, out, MEMBERSHIPS)
+        find_nearest(tile, count, c, True)
+        find_memberships(tile, count, c, m, for_sums, True)
+        _write_rows(tile, start, count, len(out), 1.0, labels, fits)
+        _write_table(tile, start, count, len(out), 1.0, out, SQUARES)
 
 
 @kernel

@@ -19,7 +19,8 @@ MODELS: dict[str, type["Model"]] = {}
 
 M = TypeVar("M", bound="Model")
 
-_RUN = 1024  # rows that a model in NumPy gets at once, so that its tables stay small
+# A model in NumPy gets so many rows at once that rows x clusters x features stays small.
+_RUN_VALUES, _SHORTEST_RUN, _LONGEST_RUN = 2**19, 2**10, 2**13
 _STORED_AS = {"noise": "squared_noise_distance"}
 
 
@@ -66,9 +67,15 @@ class Model:
     exponent: ClassVar[float] = 0.5  # the distance that users see is the squared one to this power
     units: ClassVar[str | None] = None  # those of the centres, if not the input's
     correctable: ClassVar[bool] = False  # whether it gives a `correction`
+    has_typicalities: ClassVar[bool] = False
+    is_round: ClassVar[bool] = True  # whether the plain distance to a centre tells a row's cluster
+    margin_power: ClassVar[float] = 1.0  # D to it grows evenly with the way from a border
     _on_sphere: ClassVar[bool] = False
+    _has_own_rule: ClassVar[bool] = False  # for memberships, or else FCM's compiled one serves
 
     def __init_subclass__(cls) -> None:
+        rule = "memberships", "shares", "row_costs"
+        cls._has_own_rule = any(getattr(cls, name) is not getattr(Model, name) for name in rule)
         if "name" in vars(cls):
             MODELS[cls.name] = cls
 
@@ -82,7 +89,7 @@ class Model:
 
     def memberships(self, squares: Array) -> Array:
         """u from D, whose last column is the noise cluster if there is one. m is above 1."""
-        return blocks.memberships(squares, self.m)
+        return blocks.sweep_table(squares, squares.shape[1], self.m, False)[0]
 
     def shares(self, u: Array) -> Array:
         """How much each row counts toward each cluster, at weight 1."""
@@ -125,6 +132,11 @@ class Model:
             means.append(one.updated(one.sums(members, own[:, None])).centers[0])
         return np.array(means)
 
+    def shift(self, centers: Array) -> float:
+        """The longest move on the way to these centres, which the tolerance is compared with."""
+        moves = (centers - self.centers) * self.scales
+        return float((moves * moves).sum(axis=1).max() ** 0.5)
+
     def calibrated(self, rows: Matrix, weights: Array) -> Self:
         """The model with what it learns once, from a sample, and holds fixed from then on."""
         return self
@@ -158,11 +170,15 @@ class Model:
 
         Its own centres in another order renumber the clusters, so all of that follows them.
         """
+        if (order := self.order_of(centers)) is not None:
+            return self.reordered(order)
+        return self.replaced(centers=np.array(self.projected(centers), np.float64, order="C"))
+
+    def order_of(self, centers: Array) -> Array | None:
+        """Where these centres are among its own, if they are those in some order."""
         places = {center.tobytes(): i for i, center in enumerate(self.centers)}
         order = [places.get(center.tobytes(), -1) for center in centers]
-        if sorted(order) == [*range(len(self.centers))]:
-            return self.reordered(np.array(order))
-        return self.replaced(centers=np.array(self.projected(centers), np.float64, order="C"))
+        return np.array(order) if sorted(order) == [*range(len(self.centers))] else None
 
     def replaced(self, **fields: Any) -> Self:
         """As `dataclasses.replace`, which would take a twentieth of a small fit."""
@@ -191,6 +207,15 @@ class Model:
     def plain(self) -> Any:
         """Its centres under the plain distance that validity indices and figures use."""
         return MODELS["euclidean"](self.centers, self.m, self.noise)
+
+    @property
+    def central(self) -> "Model":
+        """The model under which a cluster's nearest rows are its most typical."""
+        return self
+
+    @property
+    def distance_name(self) -> str:
+        return self.name
 
     def views(self) -> list[Callable[[Array], Array] | None]:
         """Maps of the rows, in any of which the plain distance may show its clusters as groups."""
@@ -225,18 +250,17 @@ class Model:
 
     def totals(self, rows: Matrix, weights: Array | None) -> Totals:
         total = Totals(self.sums(np.ones((0, rows.shape[1])), np.ones((0, len(self.centers)))), 0.0)
-        for at, run, _, u, costs in self._runs(rows):
-            w = np.ones(len(at)) if weights is None else weights[at]
-            sums = self.sums(run, w[:, None] * self.shares(u)[:, : len(self.centers)])
-            total = total + Totals(sums, float((w * costs).sum()))
+        for at, run in self._runs(rows):
+            shares, (_, (costs, _, _)) = self.shared(self.squared_distances(run), for_sums=True)
+            if weights is not None:
+                shares, costs = shares * weights[at, None], costs * weights[at]
+            total = total + Totals(self.sums(run, shares), float(costs.sum()))
         return total
 
     def fits(self, rows: Matrix) -> Fits:
         labels, lines = np.full(rows.shape[0], -1, np.int32), np.zeros((3, rows.shape[0]))
-        for at, _, squares, u, costs in self._runs(rows):
-            labels[at] = self._labels(u)
-            lines[0, at] = costs
-            lines[1:, at] = np.sort(squares, axis=1)[:, :2].T
+        for at, run in self._runs(rows):
+            labels[at], lines[:, at] = self.shared(self.squared_distances(run))[1]
         return Fits(labels, lines)
 
     def costs(self, rows: Matrix) -> Array:
@@ -256,19 +280,24 @@ class Model:
             labels[:] = -1
         if memberships is not None:
             memberships[:] = np.nan
-        for at, _, _, u, own in self._runs(rows):
-            costs[at] = own
+        for at, run in self._runs(rows):
+            u, fits = self.shared(self.squared_distances(run))
+            costs[at] = fits.lines[0]
             if labels is not None:
-                labels[at] = self._labels(u)
+                labels[at] = fits.labels
             if memberships is not None:
-                memberships[at] = u[:, : len(self.centers)]
+                memberships[at] = u
         return float((costs * (1.0 if weights is None else weights)).sum())
 
     def distances(self, rows: Matrix, out: Array) -> None:
         """Fill `out`, rows x clusters, with the distances that users see."""
         out[:] = np.nan
-        for at, _, squares, _, _ in self._runs(rows):
-            out[at] = squares[:, : len(self.centers)] ** self.exponent
+        for at, run in self._runs(rows):
+            out[at] = self.squared_distances(run) ** self.exponent
+
+    def typicalities(self, rows: Matrix, out: Array) -> None:
+        """Fill `out`, rows x clusters, for a model that `has_typicalities`."""
+        raise NotImplementedError
 
     def searched(self, rows: Matrix, weights: Array, stages: Search, seed: int) -> Self:
         """The model after a local search on usable rows."""
@@ -281,26 +310,29 @@ class Model:
             raise TypeError(f"The {self.name} distance needs dense data; got sparse rows.")
         return rows.astype(np.float64, copy=False)
 
-    def _labels(self, u: Array) -> Array:
-        top = u.argmax(axis=1)
-        return np.where(top < len(self.centers), top, -1)
+    def shared(self, squares: Array, for_sums: bool = False) -> tuple[Array, Fits]:
+        """From D: the memberships or, `for_sums`, the shares, and how each row fits."""
+        c = len(self.centers)
+        if self.noise:
+            squares = np.column_stack([squares, np.full(len(squares), self.noise)])
+        table, labels, lines = blocks.sweep_table(squares, c, self.m, for_sums)
+        if self._has_own_rule and self.m != HARD:
+            top = (u := self.memberships(squares)).argmax(axis=1)
+            labels, lines[0] = np.where(top < c, top, -1), self.row_costs(squares, u)
+            table = (self.shares(u) if for_sums else u)[:, :c]
+        return table, Fits(labels, lines)
 
-    def _runs(self, rows: Matrix) -> Iterator[tuple[Array, ...]]:
-        """Some usable rows at a time: their places, their values, D, u and their costs."""
+    def _runs(self, rows: Matrix) -> Iterator[tuple[Array | slice, Array]]:
+        """Some usable rows at a time: their places and their values."""
         blocks.check_shape(rows := self.dense(rows), None, self.centers.shape[1])
-        if np.isinf(rows).any():
-            raise blocks.infinite_value(rows)
-        usable = np.flatnonzero(~np.isnan(rows).all(axis=1))
-        for start in range(0, len(usable), _RUN):
-            run = rows[at := usable[start : start + _RUN]]
-            squares = self.squared_distances(run)
-            if self.noise:
-                squares = np.column_stack([squares, np.full(len(run), self.noise)])
-            if self.m == HARD:  # whatever the membership rule
-                yield at, run, squares, blocks.memberships(squares, HARD), squares.min(axis=1)
-            else:
-                u = self.memberships(squares)
-                yield at, run, squares, u, self.row_costs(squares, u)
+        length = min(max(_RUN_VALUES // self.centers.size, _SHORTEST_RUN), _LONGEST_RUN)
+        for start in range(0, len(rows), length):
+            if np.isfinite(run := rows[start : start + length]).all():
+                yield slice(start, start + length), run
+            elif np.isinf(run).any():
+                raise blocks.infinite_value(run)
+            elif len(usable := np.flatnonzero(~np.isnan(run).all(axis=1))):
+                yield start + usable, run[usable]
 
 
 class _Space(NamedTuple):
@@ -338,7 +370,7 @@ def stored_numbers(
 
 def from_dict(stored: Mapping[str, Any]) -> Model:
     """The model that `to_dict` described, of whichever class."""
-    centers = stored_numbers(stored, "centers")
+    centers = np.array(stored["centers"], np.float64)
     if centers.ndim != 2 or not centers.size or not stored_numbers(stored, "m", ()) > 1:
         raise ValueError("it needs a table of centres and an m above 1")
     if stored["distance"] not in MODELS:

@@ -7,7 +7,7 @@ one Axes for each. `feature_names` replaces the model's names.
 
 from dfcm.colors import cluster_colors
 from dfcm.plot.centers import profiles
-from dfcm.plot.clusters import ambiguity, overlap, projection, shuffled, sizes
+from dfcm.plot.clusters import ambiguity, overlap, projection, shuffled, sizes, typicality
 from dfcm.plot.fitting import convergence, count_scores, matching
 from dfcm.plot.images import segmentation
 
@@ -23,4 +23,5 @@ __all__ = [
     "segmentation",
     "shuffled",
     "sizes",
+    "typicality",
 ]

@@ -85,8 +85,17 @@ def projection(
     if noise.any():
         ax.scatter(x[noise], y[noise], area, MUTED, marker="x", lw=0.7, label="in no cluster")
         ax.legend(loc="upper right", fontsize=9)
-    _mark_centers(ax, centers)
+    _mark_centers(ax, centers if seen.fitted.is_round else _on_rows(centers, rows, seen.labels))
     return fig
+
+
+def _on_rows(centers: Array, rows: Array, labels: Array) -> Array:
+    """Each centre's nearest row of its own cluster, since the middle of a ring is in no cluster."""
+    placed = centers.copy()
+    for k, center in enumerate(np.nan_to_num(centers)):
+        if len(own := rows[(labels == k) & np.isfinite(rows).all(axis=1)]):
+            placed[k] = own[np.square(own - center).sum(axis=1).argmin()]
+    return placed
 
 
 def _histogram(seen: Sampled, ax: Any) -> Figure:
@@ -155,15 +164,26 @@ def _mark_centers(ax: Axes, centers: Array) -> None:
 
 def ambiguity(model: Any, X: Any, *, ax: Any = None) -> Figure:
     """A histogram of each row's top membership."""
-    top = Sampled.of(model, X).top
-    counts, edges = np.histogram(top.clip(0, 1), 25, (0, 1))
-    fig, (ax,) = panels(HALF, 2.5, ax=ax)
-    ax.stairs(counts / len(top), edges, fill=True, color=ACCENT)
+    fig, ax = _shares(Sampled.of(model, X).top, "top membership (dotted: an even share)", ax)
     ax.axvline(1 / last_step(model).n_clusters_, color=MUTED, linestyle=":", linewidth=1)
+    return fig
+
+
+def typicality(model: Any, X: Any, *, ax: Any = None) -> Figure:
+    """A histogram of each row's top typicality under a `PossibilisticFCM`."""
+    if not last_step(model)._model.has_typicalities:
+        raise ValueError("The model has no typicalities; a PossibilisticFCM has.")
+    return _shares(Sampled.of(model, X).typicality, "top typicality", ax)[0]
+
+
+def _shares(values: Array, label: str, ax: Any) -> tuple[Figure, Axes]:
+    counts, edges = np.histogram(values.clip(0, 1), 25, (0, 1))
+    fig, (ax,) = panels(HALF, 2.5, ax=ax)
+    ax.stairs(counts / len(values), edges, fill=True, color=ACCENT)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xlim(0, 1)
-    describe(ax, "top membership (dotted: an even share)", "share of rows")
-    return fig
+    describe(ax, label, "share of rows")
+    return fig, ax
 
 
 def overlap(model: Any, X: Any, *, ax: Any = None) -> Figure:

@@ -31,6 +31,8 @@ _BETTER = metrics.BETTER | {
     "hard_information": "lower",
     "adjusted_silhouette": "higher",
     "standing_apart": "higher",
+    "medoid_silhouette": "higher",
+    "rise_of_the_cut": "higher",
 }
 _TITLES = {
     "xie_beni": "Xie-Beni",
@@ -39,6 +41,7 @@ _TITLES = {
     "calinski_harabasz": "Calinski-Harabasz",
     "pbmf": "PBMF",
     "gd": "GD",
+    "normalized_cut": "Normalised cut",
     "information": "Information criterion",
     "hard_information": "Information criterion of hard clusters",
     "separate": "Clusters are separate (1) or not (0)",

@@ -13,6 +13,7 @@ from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import as_dense, is_sparse, numeric
 from dfcm.estimators.evidence import evidence
 from dfcm.estimators.pipelines import unwrapped
+from dfcm.fit.predict import evaluate
 from dfcm.inspection.columns import features_of
 from dfcm.inspection.description import CLEAR
 from dfcm.inspection.sample import rows_at
@@ -56,7 +57,8 @@ class Sampled:
 
         # A model that ignores units gets figures that do too.
         self.fitted = model._model
-        self._like = self.fitted.plain.replaced(centers=self.fitted.centers * self.fitted.scales)
+        plain = self.fitted.plain
+        self._like = plain.replaced(centers=plain.centers * self.fitted.scales)
         self._space = self._placed(self.sample.values)
 
         self.features = np.sort(np.argsort(-self._like.centers.var(axis=0))[:MOST_FEATURES])
@@ -140,6 +142,12 @@ class Sampled:
         if self.fitted.name != "euclidean" or is_sparse(self.points):
             return {}
         return unevenness(self.points, self.labels).plain
+
+    @cached_property
+    def typicality(self) -> Array:
+        """Each row's top typicality."""
+        given = self.sample.values, self.fitted, self.model._transform()
+        return evaluate(*given, ("typicality",))[0].max(axis=1)  # type: ignore[no-any-return]
 
     @property
     def clear_share(self) -> float:

@@ -25,6 +25,13 @@ from dfcm.report import clusters
 from dfcm.text import number, percent
 
 _CORE = 0.5  # the membership from which a row is more one cluster's than all others'
+_ATYPICAL = 0.1  # at m = 2, the typicality at three times a cluster's radius
+_OF_ANY_SHAPE = (
+    "partition_coefficient",
+    "modified_partition_coefficient",
+    "partition_entropy",
+    "fuzzy_silhouette",
+)
 _OVERLAPS = range(3, 101)  # counts whose overlap makes a picture
 
 
@@ -114,7 +121,12 @@ def render(
             least=least,
             profile={"times": times, "min_membership": min_membership or 0},
             has_overlap=model.n_clusters_ in _OVERLAPS,
-            indices=metrics.evaluate(model, seen.sample.values),
+            indices={
+                name: value
+                for name, value in metrics.evaluate(model, seen.sample.values).items()
+                if seen.fitted.is_round or name in _OF_ANY_SHAPE
+            },
+            atypical=_ATYPICAL,
             better=metrics.BETTER,
             plot=plot,
             heat_map=needs_heat_map(seen, course),

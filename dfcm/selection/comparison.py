@@ -18,7 +18,7 @@ from dfcm.models.base import M
 # Gaussian scores 1.3, and half an interval 1.7. Gaussians 6 deviations apart score 3.
 _APART = 2.0
 FEWEST_ROWS = 4  # fewer say nothing of a cluster
-_MOSTLY = 0.75  # a few clusters of a continuum stand apart by chance, and a few true ones do not
+MOSTLY = 0.75  # a few clusters of a continuum stand apart by chance, and a few true ones do not
 # Each halving of a Gaussian gains 0.64 of its variance, and a cluster 6 deviations off has a margin
 # of 36. A gain above this share of the margin comes from more than cutting up a round cloud.
 _HALVING = 1 / 50
@@ -49,6 +49,8 @@ def scored(sample: Sample, model: M) -> Solution[M]:
     (c, p), fits = model.centers.shape, model.fits(sample.values)
     if model.noise:  # a margin is to the next cluster, however near the noise is
         fits.lines[2] = model.replaced(noise=0.0).fits(sample.values).lines[2]
+    if model.margin_power != 1:
+        fits.lines[1:] = fits.lines[1:].clip(max=1e150) ** model.margin_power
     table = np.zeros((4, c))
     objective, squares = measure_margins(fits.labels, sample.weights, fits.lines, table)
     fewest, n_apart, entropy = min(FEWEST_ROWS, sample.size // c), 0, 0.0
@@ -59,7 +61,7 @@ def scored(sample: Sample, model: M) -> Solution[M]:
     length = p / 2 * math.log(squares / total or 1e-300) + entropy
     widest = max(float(table[MEAN].max() * fits.lines[2].max()), 0.0) if c > 1 else 0.0
     allowance = _HALVING * math.log2(c) * widest * total
-    return Solution(model, Score(objective, length, n_apart, n_apart >= _MOSTLY * c, allowance))
+    return Solution(model, Score(objective, length, n_apart, n_apart >= MOSTLY * c, allowance))
 
 
 def best(scores: Sequence[Score]) -> int:

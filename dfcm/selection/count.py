@@ -21,7 +21,7 @@ _ALL_OF = 32  # so many given counts are all tried
 _FEW_VALUES, _REPEATS = 12, 3  # so many rows, each so often, may be codes with a cluster for each
 _VALUES_PER_CLUSTER = 4  # otherwise; fewer have no spread to speak of, and a grid needs one more
 _DEFAULT_COUNT = 8  # a few heavy rows limit the count, but not to below this
-_CLEAR_SILHOUETTE = 0.55  # Kaufman and Rousseeuw call a structure weak below about a half
+CLEAR_SILHOUETTE = 0.55  # Kaufman and Rousseeuw call a structure weak below about a half
 # A continuum can be cut ever finer, so above this count rows must thin out between the centres:
 # to this share of their density. A continuum gives about 1, and Gaussians 4 deviations apart 0.6.
 _FREE_COUNT, _VALLEY = 10, 0.75
@@ -41,6 +41,11 @@ class Count(NamedTuple):
     chosen: int
     table: dict[str, list[float]]  # by column
     findings: list[Finding]
+
+    @classmethod
+    def ranked(cls, counts: list[int], table: dict[str, list[float]], overlapping: bool) -> "Count":
+        """The first of counts that one index has ranked."""
+        return cls(counts[0], table, _doubts(counts[0], counts, {}, overlapping))
 
 
 def largest_count(n_rows: int) -> int:
@@ -105,11 +110,11 @@ def choose_count(
     table["standing_apart"] = [found[c].score.n_apart for c in tried]
     if chosen == distinct:
         return Count(chosen, table, [Finding("each_row_a_cluster", {"distinct": distinct})])
-    return Count(
-        chosen,
-        table,
-        [] if chosen in clear and chosen < allowed[-1] else _doubts(found, ranked, chosen),
-    )
+    if chosen in clear and chosen < allowed[-1]:
+        return Count(chosen, table, [])
+    preferred = {name: c for name in _SIGNS if (c := _ranked(found, name)[0]) != chosen}
+    overlapping = not found[chosen].indices["fuzzy_silhouette"] > CLEAR_SILHOUETTE
+    return Count(chosen, table, _doubts(chosen, ranked, preferred, overlapping))
 
 
 def _rows_seen(sample: Sample, n_rows: int) -> int:
@@ -132,12 +137,12 @@ def _ranked(found: dict[int, Trial], index: str) -> list[int]:
     return sorted(found, key=lambda c: (math.inf if math.isnan(values[c]) else values[c], c))
 
 
-def _doubts(found: dict[int, Trial], ranked: list[int], chosen: int) -> list[Finding]:
-    if len(found) < 2:
+def _doubts(
+    chosen: int, ranked: list[int], preferred: dict[str, int], overlapping: bool
+) -> list[Finding]:
+    if len(ranked) < 2:
         return [Finding("one_count", {"n_clusters": chosen})]
-    preferred = {name: c for name in _SIGNS if (c := _ranked(found, name)[0]) != chosen}
-    overlapping = not found[chosen].indices["fuzzy_silhouette"] > _CLEAR_SILHOUETTE
-    at_end = chosen == max(found) or chosen == min(found) > 2
+    at_end = chosen == max(ranked) or chosen == min(ranked) > 2
     if len(preferred) <= 1 and not at_end and not overlapping:
         return []
     values = {"n_clusters": chosen, "runners_up": [c for c in ranked if c != chosen][:2]}

@@ -1,5 +1,8 @@
 """The automatic distance of the noise cluster."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from dfcm.arrays import Array
@@ -7,10 +10,12 @@ from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.kernels import blocks
 from dfcm.models import Model
+from dfcm.selection.comparison import scored
+from dfcm.selection.outliers import BULK
 
 _DEVIATIONS = 5  # beyond the median; a Gaussian cluster loses about one row in a million
 _QUARTILE = 0.6745  # a Gaussian's upper quartile, in standard deviations
-_TURNS = 4  # the distance has settled by then
+_TURNS, _SETTLED = 4, 0.15  # they end sooner, once the squared distance changes by this share
 _GRID_STEPS = 2  # a step or two on a grid is no outlier
 _FEWEST_ROWS = 20  # for a cluster's quartiles to tell its width
 _LEAST_SHARE, _OF_THE_AVERAGE = 0.01, 1 / 8  # a cluster below both is a clump of the noise
@@ -24,23 +29,64 @@ def substantial(sizes: Array) -> Array:
 def noise_square(sample: Sample, like: Model, c: int, seed: int) -> float:
     """A squared distance that the rows of the widest of c clusters do not reach.
 
-    `like` comes with a generous one. Centres and distance then tighten in turn.
+    Scattered rows may be noise, or a wide cluster. So the clusters are found once among the bulk of
+    the rows, and once at the generous distance that `like` comes with. The latter holds only if
+    more of its clusters stand apart.
     """
-    finest = 0 if like.units else _GRID_STEPS * local.resolutions(sample).max()
-    hard = local.seeded(sample, like, c, local.SWAPS, seed)
+    finest = 0 if like.units else float(_GRID_STEPS * local.resolutions(sample).max())
+    wide = local.seeded(sample, like, c, local.SWAPS, seed)
+    bulk = _settled(sample, wide, _around_the_bulk, finest, seed)
+    tight = _settled(sample, bulk, _around_the_widest, finest, seed)
+    if local.sizes(sample, tight).sum() > (1 - _LEAST_SHARE) * sample.weights.sum():
+        return tight.noise
+    wide = _settled(sample, wide, _around_the_widest, finest, seed)
+    return max(tight, wide, key=partial(_n_clear, sample)).noise
+
+
+def _n_clear(sample: Sample, hard: Model) -> int:
+    """A centre on a few of the scattered rows stands apart too, but is no cluster."""
+    large = _large(sample, hard.fits(sample.values).labels, len(hard.centers))
+    return min(scored(sample, hard).score.n_apart, int(large.sum()))
+
+
+def _large(sample: Sample, labels: Array, c: int) -> Array:
+    enough = blocks.sizes(labels, None, c) >= _FEWEST_ROWS
+    return substantial(blocks.sizes(labels, sample.weights, c)) & enough
+
+
+def _settled(
+    sample: Sample, hard: Model, rule: Callable[[Sample, Model], float], finest: float, seed: int
+) -> Model:
+    """Fit the noise distance to the centres by this rule, and the centres to it, in turn."""
     for turn in range(_TURNS):
+        before, hard = hard, hard.replaced(noise=max(rule(sample, hard), finest) ** 2 or hard.noise)
+        if abs(hard.noise - before.noise) <= _SETTLED * before.noise:
+            break
         hard = local.search(sample, hard, local.SWAPS, seed + turn)
-        fits = hard.fits(sample.values)
-        distances = np.sqrt(fits.nearest)
-        large = np.flatnonzero(substantial(blocks.sizes(fits.labels, sample.weights, c)))
-        groups = [g for i in large if len(g := np.flatnonzero(fits.labels == i)) >= _FEWEST_ROWS]
-        reaches = [_reach(distances[g], sample.weights[g]) for g in groups]
-        reach = max(reaches or [_reach(distances, sample.weights)])
-        hard = hard.replaced(noise=float(max(reach, finest) ** 2 or hard.noise))
-    return hard.noise
+    return hard
 
 
-def _reach(distances: Array, weights: Array) -> float:
-    """The standard deviation is judged from the upper quartile, which outliers hardly move."""
-    median, upper = np.quantile(distances, [0.5, 0.75], weights=weights, method="inverted_cdf")
-    return float(median + _DEVIATIONS * (upper - median) / _QUARTILE)
+def _around_the_bulk(sample: Sample, hard: Model) -> float:
+    distances = np.sqrt(hard.replaced(noise=0.0).costs(sample.values))
+    return 2 * float(
+        _quantiles(distances, sample.weights, np.zeros(sample.size, int), [BULK])[0, 0]
+    )
+
+
+def _around_the_widest(sample: Sample, hard: Model) -> float:
+    """A cluster's deviation is judged from its upper quartile, which outliers hardly move."""
+    fits = hard.fits(sample.values)
+    large = _large(sample, fits.labels, len(hard.centers))
+    counted = np.append(large, False)[fits.labels] if large.any() else slice(None)
+    rows = np.sqrt(fits.nearest[counted]), sample.weights[counted]
+    median, upper = _quantiles(*rows, fits.labels[counted] * large.any(), [0.5, 0.75])
+    return float((median + _DEVIATIONS * (upper - median) / _QUARTILE).max())
+
+
+def _quantiles(values: Array, weights: Array, groups: Array, shares: list[float]) -> Array:
+    """Shares x the groups that have rows. `np.quantile` would take longer than the search."""
+    order = values.argsort()
+    order = order[groups[order].astype(np.int16).argsort(kind="stable")]
+    running, totals = weights[order].cumsum(), np.bincount(groups, weights)
+    ends, totals = totals.cumsum()[totals > 0], totals[totals > 0]
+    return values[order[running.searchsorted(ends - np.outer(1 - np.array(shares), totals))]]  # type: ignore[no-any-return]

@@ -41,12 +41,13 @@ def piece_sums(model: Model, piece: Block, mean: Array | None = None) -> Sums:
     cuts = (slice(at, at + size) for at in range(0, n, size))
     parts = [_table_sums(model, piece.values[cut], weights[cut], labels[cut]) for cut in cuts]
     spans, squares, fuzzy_sizes, fuzzy_squares, scalars = map(sum, zip(*parts, strict=True))
-    deviations, plain = np.zeros((2, *model.centers.shape)), type(model.plain)
+    plain, centers = type(model.plain), model.plain.centers
+    deviations = np.zeros((2, *centers.shape))
     order = np.argsort(labels.astype(np.int16), kind="stable")
     bounds = np.searchsorted(labels[order], np.arange(c + 1))
     for i in range(c):
         members = order[bounds[i] : bounds[i + 1]]
-        own = plain(model.centers[i : i + 1], HARD)
+        own = plain(centers[i : i + 1], HARD)
         deviations[:, i] = own.totals(piece.values[members], weights[members]).sums[:, 0]
     sizes = blocks.sizes(labels, weights, c)
     about_mean = np.nan
@@ -69,10 +70,12 @@ def _table_sums(model: Model, rows: Matrix, weights: Array, labels: Array) -> tu
     fuzzy = um.sum(axis=1), np.einsum("ij,ij->i", um, squares)
     entropy = -np.einsum("ij,ij,j->", u, np.log(np.maximum(u, 1e-300)), weights)
     scalars = [np.einsum("ij,ij,j->", u, u, weights), entropy, np.einsum("ij,ij->", um, d)]
-    d[labels, each], u[labels, each] = np.inf, 0
+    if not model.is_round:
+        d = model.squared_distances(rows[keep]).T ** model.exponent
+    near, d[labels, each], u[labels, each] = d[labels, each], np.inf, 0
     other, margin = d.min(axis=0), weights * (top - u.max(axis=0))
     with np.errstate(invalid="ignore"):
-        silhouettes = np.nan_to_num((other - own) / np.maximum(other, own))
+        silhouettes = np.nan_to_num((other - near) / np.maximum(other, near))
     scalars += [(margin * silhouettes).sum(), margin.sum(), np.count_nonzero(weights)]
     hard = np.bincount(labels, weights * own, c), np.bincount(labels, weights * own**2, c)
     return *hard, *fuzzy, np.array(scalars)
@@ -84,7 +87,7 @@ class Indices:
     def __init__(self, model: Model, sums: Sums) -> None:
         self.sums, self.c, self.n = sums, len(model.centers), sums.sizes.sum()
         radius = model.plain.radius
-        self.centers, self.mass = model.centers * radius, sums.deviations[MASS]
+        self.centers, self.mass = model.plain.centers * radius, sums.deviations[MASS]
         self.offsets = radius * _ratio(
             sums.deviations[SUM], self.mass
         )  # from centres to hard means

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dfcm.engine import Rows
-from dfcm.engine.sample import Partition
+from dfcm.engine.sample import Partition, Sample
 from dfcm.findings import Finding
 from dfcm.fit import local
-from dfcm.fit.anchors import sample_size
-from dfcm.models import HARD, Model
+from dfcm.models import Model
 from dfcm.selection.comparison import Solution, best_of
 from dfcm.selection.count import Count, Trial, choose_count, largest_count
 from dfcm.selection.fuzzifier import LADDER, USUAL
@@ -28,6 +27,7 @@ from dfcm.start.subsets import dimensions, draw_subsets
 _ROUGH_COUNT = 32  # rough centres while the count is unknown; more would slow the drawing pass
 
 Seeds = Callable[[], int]
+SampleSize = Callable[[Sample, int, int], int]  # from a sample, the usable rows and the count
 
 
 class Plan(NamedTuple):
@@ -40,7 +40,10 @@ class Plan(NamedTuple):
     subset_size: int | str | None = "auto"
     subset_init: str = "swap"  # or "k-means++", "random"
     matching: str = "mutual"  # or "paper"
-    anchored: bool = False  # whether the refinement will want a sample
+    n_drawn: SampleSize | None = None  # the rows that the refinement will want beside the subsets
+    solver: solve.Solver | None = (
+        None  # gives a subset's hard clusters, for an estimator to go on from
+    )
 
     def count_range(self, n_rows: int) -> tuple[int, int]:
         if isinstance(self.counts, int):
@@ -66,14 +69,19 @@ def divide_and_conquer(
 
     # Step 1: divide.
     likely = min(most, max(fewest, _ROUGH_COUNT))
+    if final_count:
+        likely = min(likely, max(2 * _ROUGH_COUNT, 3 * final_count))
     shape = dimensions(pilot, fewest, most, plan.n_subsets, plan.subset_size)
-    total = sample_size(pilot.sample, pilot.n_usable, likely) * plan.anchored
+    total = plan.n_drawn(pilot.sample, pilot.n_usable, likely) if plan.n_drawn else 0
     subsets = draw_subsets(rows, pilot, likely, final_count or fewest, *shape, seeds(), total)
 
     # Step 2: conquer each subset, first hard and then at m.
     like, count = _noise_and_count(subsets, pilot, plan, seeds)
-    hard = _solve_hard(subsets, like, count.chosen if count else most, plan, seeds)
-    evident, solved = _soften(subsets, pilot, plan, hard, seeds)
+    given = [(like, count.chosen if count else most, k, seeds()) for k in range(subsets.count)]
+    if plan.solver:
+        evident, solved = True, subsets.run(*(partial(plan.solver, *own) for own in given))
+    else:
+        evident, solved = _soften(subsets, pilot, plan, _solve_hard(subsets, given), seeds)
     if plan.subset_size is None:  # the paper's subsets, which cover every row
         whole = Partition.of(rows.n_rows, subsets.count, None, seeds())
         kept = rows.seen(excluded=subsets.outliers)
@@ -95,12 +103,12 @@ def subsets_for(
     seed: int,
     n_subsets: int | str = "auto",
     subset_size: int | str | None = "auto",
-    anchored: bool = False,
+    n_drawn: SampleSize | None = None,
 ) -> Subsets:
     """Subsets on which to judge a model that is already there."""
     c, pilot = len(model.centers), pilot._replace(like=pilot.like.replaced(noise=model.noise))
     shape = dimensions(pilot, 1, c, n_subsets, subset_size)
-    total = sample_size(pilot.sample, pilot.n_usable, c) * anchored
+    total = n_drawn(pilot.sample, pilot.n_usable, c) if n_drawn else 0
     return draw_subsets(rows, pilot, c, c, *shape, seed, total)
 
 
@@ -125,12 +133,9 @@ def _noise_and_count(
 
 
 def _solve_hard(
-    subsets: Subsets, like: Model, c: int, plan: Plan, seeds: Seeds
+    subsets: Subsets, given: list[tuple[Model, int, int, int]]
 ) -> list[Solution[Model]]:
     """A seeming continuum may hide small clusters. If the first subset finds some, all look."""
-    given = [(like, c, k, seeds()) for k in range(subsets.count)]
-    if plan.m == HARD:
-        return subsets.run(*(partial(solve.solve_cells, *own) for own in given))
     tasks = [partial(solve.solve_hard, *own) for own in given]
     hard = subsets.run(tasks[0], *(partial(task, sparing=True) for task in tasks[1:]))
     again = [k for k, own in enumerate(hard) if solve.is_continuum(own)]
@@ -145,10 +150,10 @@ def _soften(
 ) -> tuple[bool, list[solve.Solved]]:
     """Whether there is evidence of clusters, and each subset's FCM."""
     best, own_seeds = best_of(hard), [seeds() for _ in hard]
-    tasks: list[Any] = [partial(solve.calibrate, plan.m, best, pilot)]
-    if plan.m != HARD:  # or else they are cells to be merged later, which need be no clusters
-        tasks.append(partial(solve.lacks_evidence, best, pilot.sample, seeds()))
-    like, *lacking = subsets.run(*tasks)
+    like, lacking = subsets.run(
+        partial(solve.calibrate, plan.m, best, pilot),
+        partial(solve.lacks_evidence, best, pilot.sample, seeds()),
+    )
     hard = [own._replace(model=like.with_centers(own.model.centers)) for own in hard]
 
     def solved_at(m: float) -> list[solve.Solved]:
@@ -157,8 +162,8 @@ def _soften(
             *(partial(task, one, m, plan.subset_init, k, s) for k, (one, s) in pairs)
         )
 
-    if any(lacking) or plan.m:
-        return not any(lacking), solved_at(plan.m or USUAL)
+    if lacking or plan.m:
+        return not lacking, solved_at(plan.m or USUAL)
     solved = solved_at(m := like.m)
     # The subsets may reach another optimum than the one that m was tried on, so it is tried too.
     while m > LADDER[-1] and plan.subset_init == "swap" and not best.score.exact:

@@ -79,6 +79,7 @@ def start_ellipsoids(
     pilot = measured(sample, pilot.n_usable, pilot.like.with_centers(0 * origin[None]), [])
     start = divide_and_conquer(rows.seen(transform=transform), pilot, plan, rng, fewest)
     sample, cells = sample.without(start.subsets.outliers), start.model
+    cells = cells.calibrated(sample.values, sample.weights)
     if init != "divide-and-conquer":
         cells = cells.with_centers(
             _paper_start(sample, pilot, plan.counts, init, local.new_seed(rng))

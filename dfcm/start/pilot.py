@@ -41,10 +41,15 @@ class Pilot(NamedTuple):
 
 
 def draw_pilot(
-    rows: Rows, kind: type[Model], fewest: int, most: int, rng: np.random.Generator
+    rows: Rows,
+    kind: type[Model],
+    fewest: int,
+    most: int,
+    rng: np.random.Generator,
+    size: int = _PILOT_ROWS,
 ) -> Pilot:
-    """Draw enough usable rows for up to `most` clusters, however many rows are empty."""
-    wanted = size = max(_PILOT_ROWS, _ROWS_PER_CLUSTER * most)
+    """Draw `size` usable rows or enough for `most` clusters, however many rows are empty."""
+    wanted = size = max(size, _ROWS_PER_CLUSTER * most)
     while True:
         sample = rows.draw(size, local.new_seed(rng))
         whole, stretch = rows.n_rows < 2 * size, max(1, rows.n_rows // size)

@@ -36,6 +36,11 @@ class Pool(NamedTuple):
         """About `size` rows of all subsets, which stand for all rows."""
         return self.rows if self.rows.size <= size else self.drawn.first(int(size))
 
+    def whole(self) -> Sample:
+        """The rows of all subsets, and the further ones."""
+        last = self.drawn.keys[-1]
+        return self.rows if last < 1 else self.drawn.at(np.nextafter(last, np.inf))
+
 
 class Subsets:
     """Runs tasks beside a `Pool`, which never comes to the client."""

@@ -1,15 +1,26 @@
 """Step 2: the workers' tasks. Each clusters one subset, and is scored on rows of all subsets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.kernels.search import Search
-from dfcm.models import HARD, Model
-from dfcm.selection import count, diagnosis, evidence, fuzzifier, noise
+from dfcm.models import HARD, Medoids, Model, Possibilistic, Prototypes
+from dfcm.selection import (
+    count,
+    diagnosis,
+    evidence,
+    fuzzifier,
+    joining,
+    medoids,
+    noise,
+    typicality,
+)
 from dfcm.selection.comparison import Solution, best_of, scored
 from dfcm.start.pilot import Pilot, enough_rows
 from dfcm.start.pool import Pool
@@ -27,8 +38,11 @@ _INDEX_ROWS = 8192  # on which counts are compared: 50 for each cluster of the l
 _HUB_ROWS = 2**15  # on which the hub is chosen: a continuum's optima differ by a few in a thousand
 # Where there are many optima of nearly equal worth, a round of blind swaps follows a failure.
 _THOROUGH = local.SWAPS._replace(rounds=2)
+_COVER = local.ROUGH._replace(greedy=False)
+_SETTLED = local.CONVERGED._replace(budget=local.BUDGET)
 
 Solved = tuple[Solution[Model], Array]  # with the sizes of its clusters
+Solver = Callable[[Model, int, int, int, Pool], Solved]  # given as in `solve_hard`
 
 
 def solve_hard(
@@ -63,9 +77,27 @@ def is_continuum(hard: Solution[Model]) -> bool:
     return hard.score.n_apart < _NO_CONTINUUM * len(hard.model.centers)
 
 
-def solve_cells(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solution[Model]:
+def solve_cells(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solved:
     """c cells of subset k, for an estimator that merges them itself."""
-    return scored(_common(pool, c), _cells(pool.subset(k), like, c, local.SWAPS, seed))
+    cells = _cells(subset := pool.subset(k), like, c, local.SWAPS, seed)
+    return _solved(subset, local.search(subset, cells, _SETTLED), pool)
+
+
+def solve_cover(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solved:
+    """c cells that cover subset k. They are too many to be worth a search."""
+    cells = _cells(subset := pool.subset(k), like, c, _COVER, seed)
+    return scored(_common(pool, 1), cells), local.sizes(subset, cells)
+
+
+def solve_plainly(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solved:
+    """c hard clusters of subset k by the model's own search, to be compared by their cost alone."""
+    model = local.seeded(subset := pool.subset(k), like, c, local.SWAPS, seed)
+    (_, score), sizes = _solved(subset, model, pool)
+    return Solution(model, score._replace(separated=False)), sizes
+
+
+def _solved(subset: Sample, model: Model, pool: Pool) -> Solved:
+    return scored(pool.sample(_HUB_ROWS), model), local.sizes(subset, model)
 
 
 def _cells(subset: Sample, like: Model, c: int, stages: Search, seed: int) -> Model:
@@ -78,14 +110,13 @@ def solve_fuzzy(
 ) -> Solved:
     """FCM on subset k, from its hard solution unless `method` is "k-means++" or "random"."""
     subset, c = pool.subset(k), len(hard.model.centers)
-    model, stages = hard.model.with_m(m), local.CONVERGED._replace(budget=local.BUDGET)
+    model, stages = hard.model.with_m(m), _SETTLED
     if method != "swap":
         model = local.initial(subset, model.reordered(np.arange(1)), c, method, seed)
         stages = local.CONVERGED
-    elif not hard.score.separated and m != HARD and not _is_dear(subset, c):
+    elif not hard.score.separated and not _is_dear(subset, c):
         stages = _THOROUGH
-    model = local.search(subset, model, stages, seed)
-    return scored(pool.sample(_HUB_ROWS), model), local.sizes(subset, model)
+    return _solved(subset, local.search(subset, model, stages, seed), pool)
 
 
 def solve_whole(solved: Sequence[Solved], k: int, subset: Sample) -> Solved:
@@ -145,6 +176,25 @@ def weigh_evidence(model: Model, uniform: Sample, seed: int, pool: Pool) -> evid
 
 def choose_noise(like: Model, c: int, seed: int, pool: Pool) -> float:
     return noise.noise_square(_common(pool, c), like, c, seed)
+
+
+def add_typicalities(kind: type[Possibilistic], fuzzy: Model, b: float | None, pool: Pool) -> Model:
+    """The possibilistic model at these centres, with this weight or the largest that suits it."""
+    sample = _common(pool, len(fuzzy.centers))
+    model = kind.of(fuzzy, sample.values, sample.weights)
+    return model.replaced(b=typicality.largest_weight(sample, model) if b is None else b)
+
+
+def soften_medoids(start: Any, m: float | None, seed: int, pool: Pool) -> Medoids:
+    return medoids.softened(pool.whole(), start, m, seed)
+
+
+def join_cells(
+    cells: Any, uniform: Sample, counts: list[int], m: float | None, pool: Pool
+) -> tuple[Prototypes, count.Count]:
+    """Links are counted among uniform rows, as the subsets' would fill the clusters' gaps."""
+    with threadpool_limits(1):  # or the rounding would follow this machine's threads
+        return joining.joined(uniform.without(pool.outliers), cells, counts, m)
 
 
 def _is_dear(subset: Sample, c: int) -> bool:

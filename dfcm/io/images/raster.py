@@ -39,7 +39,7 @@ class Raster(Source[slice]):
         self.copy = scratch / uuid4().hex  # for a format that needs one
         self.mask: Raster | None = None
         self._classes: Sequence[int] = ()
-        self._corrected: Sequence[str] = ()
+        self._further: dict[str, Sequence[str]] = {}  # the bands of images beside the memberships
         with reading(path):
             self._inspect()
             limits.check_shape(prod(self.grid), len(self.names))
@@ -145,14 +145,21 @@ class Raster(Source[slice]):
 
     def plan_results(self, classes: Sequence[int], corrected: Sequence[str]) -> None:
         """Labels may be the classes' codes, and a bias field may come with its corrected bands."""
-        self._classes, self._corrected = classes, corrected
-        more = (
-            self.results[1].replace("memberships", name) for name in ("bias_field", "corrected")
-        )
-        self.results = (*self.results[:2], *(more if corrected else ()))
+        self._classes = classes
+        if corrected:
+            self._plan_images(bias_field=["bias_field"], corrected=corrected)
+
+    def plan_typicality(self) -> None:
+        super().plan_typicality()
+        self._plan_images(typicality=["typicality"])
+
+    def _plan_images(self, **bands: Sequence[str]) -> None:
+        self._further = {**self._further, **bands}
+        names = (self.results[1].replace("memberships", name) for name in self._further)
+        self.results = (*self.results[:2], *names)
 
     def write(self, part: slice, labels: Array, memberships: Array, piece: Path) -> None:
-        """Any field, and the corrected bands, follow the memberships as further columns."""
+        """The bands of any further images follow the memberships, as further columns."""
         planes = np.empty((1 + memberships.shape[1], len(labels)), np.float32)
         planes[0], planes[1:] = labels, memberships.T
         piece.write_bytes(planes.data)
@@ -161,8 +168,8 @@ class Raster(Source[slice]):
         codes, first = self._classes or range(n_clusters), 1
         labels = (slab.astype(np.int16) for slab in self.slabs(pieces, 0))
         self._write_labels(folder / self.results[0], labels, codes)
-        images = [f"membership_{code}" for code in codes], ["bias_field"], self._corrected
-        for name, bands in zip(self.results[1:], images, strict=False):
+        images = [f"membership_{code}" for code in codes], *self._further.values()
+        for name, bands in zip(self.results[1:], images, strict=True):
             self._write_bands(folder / name, pieces, first, bands)
             first += len(bands)
 

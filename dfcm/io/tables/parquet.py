@@ -167,8 +167,8 @@ class ParquetTable(Table[RowGroups]):
     def write(self, part: RowGroups, labels: Array, memberships: Array, piece: Path) -> Cells:
         table = self._table(part, self.schema.names)
         cells = dict(zip(table.column_names, table.columns, strict=True))
-        added = result_names(memberships.shape[1])
-        shares = [memberships.max(axis=1), *np.ascontiguousarray(memberships.T)]
+        added = result_names(memberships.shape[1] - self.has_typicality, self.has_typicality)
+        shares = np.ascontiguousarray(self.with_top(memberships).T)
         results = [labels, *(pa.array(share, from_pandas=True) for share in shares)]
         own = beside(table.column_names, added)
         metadata = self.schema.metadata if own == table.column_names else None

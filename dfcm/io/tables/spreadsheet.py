@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from dfcm.arrays import Array
 from dfcm.encoding.cells import FORMULA
-from dfcm.io.source import beside, result_names
+from dfcm.io.source import beside
 from dfcm.io.tables.cells import ANY_NUMBER
 
 _BATCH_CELLS = 1 << 21
@@ -51,19 +51,18 @@ def csv_lines(columns: Sequence[pa.Array]) -> pa.Buffer:
     return _bytes(_join(pc.binary_join_element_wise(*map(escape, columns), ","), "\n"))
 
 
-def write_results(
-    columns: Sequence[pa.Array], labels: Array, memberships: Array, piece: Path
-) -> None:
-    step = max(_BATCH_CELLS // memberships.shape[1], 1)
+def write_results(columns: Sequence[pa.Array], labels: Array, shares: Array, piece: Path) -> None:
+    step = max(_BATCH_CELLS // shares.shape[1], 1)
     with piece.open("wb") as file:
         for start in range(0, len(labels), step):
             rows = slice(start, start + step)
-            file.write(csv_rows([c[rows] for c in columns], labels[rows], memberships[rows]))
+            file.write(csv_rows([c[rows] for c in columns], labels[rows], shares[rows]))
 
 
-def join_results(names: Sequence[str], n_clusters: int, pieces: Iterable[Path], path: Path) -> None:
+def join_results(
+    names: Sequence[str], added: Sequence[str], pieces: Iterable[Path], path: Path
+) -> None:
     """One file of the pieces that `write_results` wrote, below their header."""
-    added = result_names(n_clusters)
     with path.open("wb") as target:
         target.write(csv_line([*beside(names, added), *added]))
         for piece in pieces:
@@ -72,9 +71,8 @@ def join_results(names: Sequence[str], n_clusters: int, pieces: Iterable[Path], 
             piece.unlink()
 
 
-def csv_rows(columns: Sequence[pa.Array], labels: Array, memberships: Array) -> pa.Buffer:
-    """The lines of a table: its own cells, the cluster, the top membership and each membership."""
-    shares = np.column_stack([memberships.max(axis=1), memberships])
+def csv_rows(columns: Sequence[pa.Array], labels: Array, shares: Array) -> pa.Buffer:
+    """The lines of a table: its own cells, the cluster, and numbers from 0 to 1."""
     empty = np.isnan(shares[:, 0])
     tail = pc.if_else(empty, "," * (shares.shape[1] - 1) + "\n", _six_decimals(shares))
     clusters = pa.array(labels).cast(pa.string())

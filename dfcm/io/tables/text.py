@@ -21,7 +21,7 @@ from dfcm.arrays import Array
 from dfcm.engine.executor import current_executor
 from dfcm.io.errors import reading
 from dfcm.io.files import WORKBOOKS, File
-from dfcm.io.source import Block, Cells, ReadOptions, Reason, distinct
+from dfcm.io.source import Block, Cells, ReadOptions, Reason, distinct, result_names
 from dfcm.io.tables.cells import Evidence, choose_decimals, decimal_evidence
 from dfcm.io.tables.layout import Layout, find_layout
 from dfcm.io.tables.lines import Lines, count, cut, first_lines, plain_text
@@ -197,12 +197,13 @@ class TextTable(Table[Lines]):
     def write(self, part: Lines, labels: Array, memberships: Array, piece: Path) -> Cells:
         columns, partition = self._cells(part)[0], dict(part.file.partition)
         columns += [pa.repeat(partition.get(key) or "", len(labels)) for key in self._partitions]
-        write_results(columns, labels, memberships, piece)
+        write_results(columns, labels, self.with_top(memberships), piece)
         return dict(zip([*self.names, *self._partitions], columns, strict=True))
 
     def finish(self, pieces: Mapping[Path, Lines], folder: Path, n_clusters: int) -> None:
         names = [*(self.header if self.named else self.names), *self._partitions]
-        join_results(names, n_clusters, pieces, folder / self.results[0])
+        added = result_names(n_clusters, self.has_typicality)
+        join_results(names, added, pieces, folder / self.results[0])
 
 
 def _parse_regular(text: bytes, layout: Layout) -> list[pa.Array] | None:
