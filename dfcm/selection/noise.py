@@ -11,11 +11,11 @@ from dfcm.fit import local
 from dfcm.kernels import blocks
 from dfcm.models import Model
 from dfcm.selection.comparison import scored
-from dfcm.selection.outliers import BULK
 
 _DEVIATIONS = 5  # beyond the median; a Gaussian cluster loses about one row in a million
 _QUARTILE = 0.6745  # a Gaussian's upper quartile, in standard deviations
 _TURNS, _SETTLED = 4, 0.15  # they end sooner, once the squared distance changes by this share
+_BULK = 0.6  # of the rows; twice their distance holds most rows of a Gaussian
 _GRID_STEPS = 2  # a step or two on a grid is no outlier
 _FEWEST_ROWS = 20  # for a cluster's quartiles to tell its width
 _LEAST_SHARE, _OF_THE_AVERAGE = 0.01, 1 / 8  # a cluster below both is a clump of the noise
@@ -69,7 +69,7 @@ def _settled(
 def _around_the_bulk(sample: Sample, hard: Model) -> float:
     distances = np.sqrt(hard.replaced(noise=0.0).costs(sample.values))
     return 2 * float(
-        _quantiles(distances, sample.weights, np.zeros(sample.size, int), [BULK])[0, 0]
+        _quantiles(distances, sample.weights, np.zeros(sample.size, int), [_BULK])[0, 0]
     )
 
 
