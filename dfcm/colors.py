@@ -12,7 +12,18 @@ _PALETTE = """3b6fb6 ee8a2b 2f9e77 d1495b 8c62b8 e0bb2e 45b5d1 8c5a3c e583b8 8aa
 
 
 def cluster_colors(n_clusters: int) -> Array:
-    """The RGB colour of each cluster, clusters x 3. It does not depend on their number."""
+    """The colour of each cluster in the figures, the report and label images.
+
+    Parameters
+    ----------
+    n_clusters : int
+        A cluster's colour does not depend on it.
+
+    Returns
+    -------
+    ndarray of shape (n_clusters, 3)
+        RGB from 0 to 1.
+    """
     first = np.frombuffer(bytes.fromhex(_PALETTE), np.uint8).reshape(-1, 3) / 255
     # Steps of the golden ratio keep any run of hues far apart.
     more = [

@@ -39,7 +39,15 @@ class Terms:
 
 
 class Finding(NamedTuple):
-    """A code, and the values behind it. docs/choosing.md lists both."""
+    """Something that bears on how far to believe a fit. docs/choosing.md lists them all.
+
+    Attributes
+    ----------
+    code : str
+        Such as "outliers". It stays the same when the wording changes.
+    values : dict
+        The figures behind it, such as the `rows`.
+    """
 
     code: str
     values: dict[str, Any]

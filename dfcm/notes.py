@@ -6,4 +6,7 @@ logger = logging.getLogger("dfcm")
 
 
 class ClusteringWarning(UserWarning):
-    """The fit finished, but something in the data bears on how far to believe it."""
+    """The fit finished, but something in the data bears on how far to believe it.
+
+    The estimator's `findings_` hold the same as data, each with a `code` and its `values`.
+    """

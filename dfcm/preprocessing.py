@@ -71,7 +71,18 @@ class Preprocessing:
                 raise ValueError(f"expected {len(own)} features; got {n_features}")
 
     def apply(self, block: NDArray[Any]) -> NDArray[Any]:
-        """Map raw rows (rows x features) to the space of the fit. `block` is not changed."""
+        """Map raw rows to the space of the fit.
+
+        Parameters
+        ----------
+        block : ndarray of shape (n_rows, n_features)
+            It is not changed.
+
+        Returns
+        -------
+        ndarray
+            Of the same shape.
+        """
         if self.changes_nothing:
             return block
         self.check_width(block.shape[1])
@@ -86,7 +97,18 @@ class Preprocessing:
         return x.astype(np.float32) if block.dtype == np.float32 else x
 
     def restore(self, centers: NDArray[Any]) -> NDArray[np.float64]:
-        """Map centres back to the input's units. Row z-scores have no way back, and stay."""
+        """Map centres back to the input's units.
+
+        Parameters
+        ----------
+        centers : ndarray of shape (n_clusters, n_features)
+            Such as a model's `cluster_centers_`.
+
+        Returns
+        -------
+        ndarray
+            Of the same shape. Row z-scores have no way back, and stay as they are.
+        """
         x = np.array(centers, dtype=np.float64)
         if self.scale == "standard":
             x = x * self.std + self.mean

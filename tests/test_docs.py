@@ -1,11 +1,16 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import dfcm
+import dfcm.io
+import dfcm.report
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("deploy/**/*.md"))]
@@ -22,6 +27,25 @@ def test_examples_run(page, tmp_path):
     (tmp_path / "example.py").write_text(EXAMPLES[page], "utf-8")
     run = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)
     assert run.returncode == 0, run.stderr.decode()
+
+
+def docstrings():
+    """Those with examples, among the public names. The site's build checks their sections."""
+    modules = dfcm, dfcm.metrics, dfcm.plot, dfcm.io, dfcm.report
+    items = [getattr(module, name) for module in modules for name in module.__all__]
+    return [item for item in items if callable(item) and ">>>" in item.__doc__]
+
+
+@pytest.mark.parametrize("item", docstrings())
+def test_a_docstrings_example_runs(item, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (example,) = doctest.DocTestFinder(recurse=False).find(item, globs={})
+    assert not doctest.DocTestRunner().run(example).failed
+
+
+def test_every_estimator_and_main_function_has_an_example():
+    names = {*dfcm.__all__} - {"ClusteringWarning", "metrics", "plot"}
+    assert {getattr(dfcm, name) for name in names} <= {*docstrings()}
 
 
 def test_links():

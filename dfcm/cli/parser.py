@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import re
 import sys
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import (
+    SUPPRESS,
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -22,6 +29,13 @@ METHODS = {
     "multi-prototype": "MultiPrototypeFCM",
 }
 _DATA = "an array, tables, or images on one grid: as files, folders, globs or URLs"
+_EXAMPLES = """
+
+examples:
+  dfcm fit customers.csv --log income spend -o segments
+  dfcm fit genes.tsv -c 12 --scale rows --core -o profiles
+  dfcm fit t1.nii.gz -c 3 --spatial --bias-field -o tissues"""
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
 
 def _number_or(kind: Callable[[str], float], **words: object) -> Callable[[str], object]:
@@ -59,8 +73,10 @@ def _count(text: str) -> object:
     return _span(text) if "-" in text[1:] else _number_or(int, auto="auto")(text)
 
 
+Flags = dict[str, dict[str, Any]]
+
 # Each flag sets the estimator's parameter of the same name, and only when it is given.
-MODEL_FLAGS: dict[str, dict[str, Any]] = {
+_COMMON: Flags = {
     "m": {"type": _number_or(float, auto="auto"), "help": "the fuzzifier: above 1, or auto"},
     "init": {"help": "a model.json to go on from, a table of centres, or a start by its name"},
     "metric": {"help": "euclidean or cosine; medoids: any of SciPy's, such as manhattan"},
@@ -69,7 +85,13 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "DISTANCE",
         "help": "add a noise cluster at this distance after scaling, or auto",
     },
-    "n_subsets": {"type": _number_or(int, auto="auto"), "metavar": "N", "help": "for the start"},
+}
+_EFFORT: Flags = {
+    "n_subsets": {
+        "type": _number_or(int, auto="auto"),
+        "metavar": "N",
+        "help": "random subsets that are clustered for the start",
+    },
     "subset_size": {
         "type": _number_or(int, auto="auto", all=None),
         "metavar": "ROWS",
@@ -80,6 +102,8 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
         "type": _number_or(float, auto="auto"),
         "help": "stop when no centre moves more than this share of the spread, or auto",
     },
+}
+_OF_ONE_METHOD: Flags = {
     "variant": {"help": "pso: improved or basic"},
     "n_particles": {"type": int, "metavar": "N", "help": "pso: size of the swarm"},
     "swarm_iter": {"type": int, "metavar": "N", "help": "pso: steps of the swarm"},
@@ -108,6 +132,7 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
         "help": "multi-prototype: more follow thinner clusters",
     },
 }
+MODEL_FLAGS = _COMMON | _EFFORT | _OF_ONE_METHOD
 
 
 def all_or_some(names: list[str] | None) -> bool | list[str]:
@@ -138,52 +163,66 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"dfcm {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def command(name: str, summary: str, usage: str, out: str | None = None) -> ArgumentParser:
-        sub = commands.add_parser(
-            name, help=summary, description=summary, usage=f"dfcm {name} {usage} [options]"
+    def command(name: str, summary: str, usage: str, examples: str = "") -> ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=summary + examples,
+            usage=f"dfcm {name} {usage} [options]",
+            formatter_class=RawDescriptionHelpFormatter,
         )
-        where = "the folder for the results" + (f" (default: {out})" if out else "")
-        sub.add_argument("-o", "--out", default=out, required=not out, metavar="DIR", help=where)
-        sub.add_argument("--json", action="store_true", help="print the summary as one JSON object")
-        sub.add_argument("--traceback", action="store_true", help="show where an error arose")
-        return sub
 
-    fit = command(
-        "fit", "Cluster a file; write memberships, a model and a report.", "DATA... -o DIR"
-    )
+    summary = "Cluster a file; write memberships, a model and a report."
+    fit = command("fit", summary, "DATA... -o DIR", _EXAMPLES)
     fit.add_argument("data", nargs="+", metavar="DATA", help=_DATA).required = False  # see `parse`
     _add_model(fit)
-    _add_features(fit, fitting=True)
-
     predict = command("predict", "Give new rows their memberships.", "MODEL DATA... -o DIR")
     predict.add_argument("model", metavar="MODEL", help="model.json, or its folder")
     predict.add_argument("data", nargs="+", metavar="DATA", help=_DATA)
-    _add_features(predict, fitting=False)
-
     for sub in fit, predict:
-        sub.add_argument(
-            "--core",
-            nargs="?",
-            const=0.5,
-            type=_membership,
-            metavar="MEMBERSHIP",
-            help="list the rows with at least this membership in cores.csv (default: 0.5)",
-        )
-        sub.add_argument(
-            "--progress",
-            action=BooleanOptionalAction,
-            default=sys.stderr.isatty(),
-            help="show progress bars (default: on a terminal)",
-        )
+        _add_results(sub, None)
+        _add_features(sub, fitting=sub is fit)
         _add_images(sub, fitting=sub is fit)
         _add_reading(sub)
         _add_cluster(sub)
-    command("demo", "Segment a photograph on a local cluster.", "[-o DIR]", out="dfcm-demo")
+    _add_flags(fit.add_argument_group("spend more or less effort"), _EFFORT)
+    _add_flags(fit.add_argument_group("tune one --method"), _OF_ONE_METHOD)
+    demo = command("demo", "Segment a photograph on a local cluster.", "[-o DIR]")
+    _add_results(demo, "dfcm-demo")
     return parser
 
 
+def _add_results(parser: ArgumentParser, demo_folder: str | None) -> None:
+    add = parser.add_argument_group("get the results").add_argument
+    where = "the folder for them" + f" (default: {demo_folder})" * bool(demo_folder)
+    add("-o", "--out", default=demo_folder, required=not demo_folder, metavar="DIR", help=where)
+    add("--json", action="store_true", help="print the summary as one JSON object")
+    add("--traceback", action="store_true", help="show where an error arose")
+    if demo_folder:
+        return
+    add(
+        "--core",
+        nargs="?",
+        const=0.5,
+        type=_membership,
+        metavar="MEMBERSHIP",
+        help="list the rows with at least this membership in cores.csv (default: 0.5)",
+    )
+    add(
+        "--progress",
+        action=BooleanOptionalAction,
+        default=sys.stderr.isatty(),
+        help="show progress bars (default: on a terminal)",
+    )
+
+
+def _add_flags(group: Any, flags: Flags) -> None:
+    for name, settings in flags.items():
+        group.add_argument(flag(name), *["--m"] * (name == "m"), default=SUPPRESS, **settings)
+
+
 def _add_model(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("model").add_argument
+    add = (group := parser.add_argument_group("choose the clusters")).add_argument
     add(
         *("-c", "--clusters"),
         type=_count,
@@ -199,13 +238,12 @@ def _add_model(parser: ArgumentParser) -> None:
         "metric; multi-prototype: any shape; pso: swarm search",
     )
     add("--seed", type=int, default=0, metavar="N", help="of the random start (default: 0)")
-    for name, settings in MODEL_FLAGS.items():
-        add(flag(name), *["--m"] * (name == "m"), default=SUPPRESS, **settings)
+    _add_flags(group, _COMMON)
 
 
 def _add_features(parser: ArgumentParser, *, fitting: bool) -> None:
-    add = parser.add_argument_group("features").add_argument
-    names: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
+    add = parser.add_argument_group("choose and scale the features").add_argument
+    names: dict[str, Any] = _SEVERAL | {"metavar": "NAME"}
     add(
         "--columns",
         **names,
@@ -213,9 +251,6 @@ def _add_features(parser: ArgumentParser, *, fitting: bool) -> None:
         + "; text is a category, and dates are a time" * fitting,
     )
     add("--exclude", **names, help="leave out these columns")
-    add("--mask", metavar="FILE", help="an image or a band that is zero at the pixels to leave out")
-    values: dict[str, Any] = names | {"metavar": "N", "type": float}
-    add("--mask-values", **values, help="keep the pixels where the mask has one of these values")
     if fitting:
         add(
             "--scale",
@@ -240,9 +275,18 @@ def _add_features(parser: ArgumentParser, *, fitting: bool) -> None:
 
 
 def _add_images(parser: ArgumentParser, *, fitting: bool) -> None:
-    add = parser.add_argument_group(
-        "images" + " (the fit's are repeated)" * (not fitting)
-    ).add_argument
+    title = "segment an image" + " (the fit's filter, field and smoothing are repeated)" * (
+        not fitting
+    )
+    add = parser.add_argument_group(title).add_argument
+    add("--mask", metavar="FILE", help="an image or a band that is zero at the pixels to leave out")
+    add(
+        "--mask-values",
+        **_SEVERAL,
+        metavar="N",
+        type=float,
+        help="keep the pixels where the mask has one of these values",
+    )
     add("--spatial", action="store_true", help="filter out noise first, and keep the edges")
     add("--bias-field", action="store_true", help="estimate a smooth gain, and divide it out")
     add(
@@ -261,16 +305,15 @@ def _add_images(parser: ArgumentParser, *, fitting: bool) -> None:
 
 
 def _add_reading(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("reading").add_argument
-    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    add = parser.add_argument_group("read a file that dfcm misreads or asks about").add_argument
     add(
         "--skip-rows",
-        **several,
+        **_SEVERAL,
         type=_span,
         metavar="LINE",
         help="drop these lines, numbered from 1 as in an editor: 2 is the line below the header",
     )
-    add("--na", **several, metavar="WORD", help="further words or numbers that mean a gap")
+    add("--na", **_SEVERAL, metavar="WORD", help="further words or numbers that mean a gap")
     add("--header", action=BooleanOptionalAction, help="whether the first row names the columns")
     add("--delimiter", metavar="CHAR", help="one character, tab or whitespace")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
@@ -284,7 +327,7 @@ def _add_reading(parser: ArgumentParser) -> None:
             dest="day_first",
             help=f"dates such as 04/09/2012 have the {first} first",
         )
-    add("--variable", **several, metavar="NAME", help="of a NetCDF or Zarr cube that has several")
+    add("--variable", **_SEVERAL, metavar="NAME", help="of a NetCDF or Zarr cube that has several")
     add("--layer", metavar="NAME", help="of an .h5ad file, in place of X")
     add("--obsm", metavar="NAME", help="an embedding of an .h5ad file, such as X_pca")
     add("--pages", choices=("bands", "slices"), help="what the pages of a TIFF are")
@@ -293,7 +336,7 @@ def _add_reading(parser: ArgumentParser) -> None:
 
 
 def _add_cluster(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("where to compute (default: on this machine)").add_argument
+    add = parser.add_argument_group("compute on a cluster (default: on this machine)").add_argument
     add("--scheduler", metavar="ADDRESS", help="join a Dask cluster, by address or scheduler file")
     add("--cluster", choices=CLUSTERS, metavar="KIND", help=f"start one: {', '.join(CLUSTERS)}")
     add("--jobs", type=int, metavar="N", help="its worker processes or jobs (default: 2)")

@@ -36,6 +36,11 @@ def connect(
         dask-jobqueue's configuration, and used from the main thread only.
     jobs : int, default=2
         The number of local worker processes, or of worker jobs to keep in the queue.
+
+    Returns
+    -------
+    context manager
+        It gives the `distributed.Client`.
     """
     if scheduler is not None:
         if cluster is not None:

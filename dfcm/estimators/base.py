@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dfcm.arrays import Array
 from dfcm.atomic import local_path
+from dfcm.docstrings import documented
 from dfcm.engine import Rows, is_lazy, open_rows
 from dfcm.engine.sample import Sample
 from dfcm.estimators import checks, continuing, storage
@@ -87,17 +88,26 @@ class FuzzyClusterer(
     def _passes(self) -> int:
         return self.max_iter
 
+    @documented
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters.
 
         Parameters
         ----------
-        X : array, frame, sparse matrix, or Dask array or frame, of shape (n_rows, n_features)
-            An xarray `DataArray` counts as the array that it holds.
-            NaN, masked cells and `pd.NA` are gaps.
-        y : ignored
-        sample_weight : number, or array of shape (n_rows,), optional
-            A weight of 2 counts a row twice, and 0 leaves it out.
+        $X
+            An xarray `DataArray` counts as the array that it holds. X is never changed.
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Warns
+        -----
+        ClusteringWarning
+            For each of `findings_`.
         """
         self._fit_quietly(X, sample_weight)
         self._warn(self.findings_)
@@ -263,14 +273,34 @@ class FuzzyClusterer(
 
             yield show
 
+    @documented
     def predict(self, X: Any) -> Any:
-        """Each row's cluster: -1 for a row with no usable value, or one that is mostly noise."""
+        """Each row's cluster: the one with its top membership.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            -1 for a row with no usable value, or one that is mostly noise.
+        """
         return self._predict(X, "cluster")
 
+    @documented
     def predict_proba(self, X: Any) -> Any:
-        """Memberships, rows x clusters. They sum to one, less the share of any noise cluster.
+        """Each row's membership in each cluster.
 
-        Under `set_output(transform="pandas")` they are a frame, with the index of X.
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_rows, n_clusters)
+            They sum to 1, less the share of any noise cluster, and are NaN for an empty row.
+            Under ``set_output(transform="pandas")`` it is a frame, with the index of X.
         """
         return self._table(X, "membership")
 
@@ -279,7 +309,20 @@ class FuzzyClusterer(
         return self._as_output(table, X, [f"{output}_{k}" for k in range(self.n_clusters_)])
 
     def assign(self, X: Any) -> tuple[Array, Array]:
-        """`predict` and `predict_proba` in one go, for rows in memory and on the calling thread."""
+        """`predict` and `predict_proba` in one go, on the calling thread.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_rows, n_features)
+            Rows in memory.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,)
+            As from `predict`.
+        memberships : ndarray of shape (n_rows, n_clusters)
+            As from `predict_proba`.
+        """
         X = self._checked(X, names=False)
         if is_lazy(X):
             raise ValueError("assign takes rows in memory; for Dask input use predict_proba.")
@@ -290,13 +333,33 @@ class FuzzyClusterer(
             )
         return labels, memberships
 
+    @documented
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the objective. Scores compare only at equal m and count."""
+        """Minus the objective on these rows.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        float
+            Higher is better, but scores compare only at equal m and count. For `GathGeva` it is
+            twice the log-likelihood.
+        """
         with self._rows(X, sample_weight) as rows:
             return -predict.tally(rows, self._model, keep_labels=False)[0]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `dfcm.load`."""
+        """Write the model as JSON, for `dfcm.load`.
+
+        Parameters
+        ----------
+        path : path
+            A local file, which is replaced. It holds no code and no labels.
+        """
         check_is_fitted(self)
         storage.save(self, path)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dfcm.arrays import Array
+from dfcm.docstrings import documented
 from dfcm.encoding import CATEGORY
 from dfcm.engine import Rows
 from dfcm.estimators.base import FuzzyClusterer
@@ -24,6 +25,7 @@ _ROWS_PER_FEATURE = 40  # among fewer, a fitted covariance can find a gap that i
 Transform = Callable[[Array], Array]
 
 
+@documented
 def evidence(model: Any, X: Any, sample_weight: Any = None) -> Evidence:
     """Whether the rows form separate groups, a continuum, or neither.
 
@@ -33,9 +35,9 @@ def evidence(model: Any, X: Any, sample_weight: Any = None) -> Evidence:
 
     Parameters
     ----------
-    model : a fitted or loaded estimator, or a Pipeline that ends in one
-    X, sample_weight
-        As in `fit`.
+    $model
+    $rows
+    $sample_weight
 
     Returns
     -------

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dfcm.docstrings import documented
 from dfcm.engine import Rows, is_lazy
 from dfcm.estimators import checks, stream
 from dfcm.estimators.base import FuzzyClusterer
@@ -24,62 +25,50 @@ from dfcm.start.solve import choose_m_from
 _FEW_PASSES = 10  # centres may yet part after so few, and finding a cause would cost far more
 
 
+@documented
 class FuzzyCMeans(FuzzyClusterer):
     """Fuzzy c-means, started by divide and conquer and refined on all rows.
 
+    Each row j has a membership u in each cluster i, and its memberships sum to 1. The fit lowers
+    J = Σ w uᵐ d², where w is the row's weight and d its distance to the cluster's centre. It suits
+    round clusters, images and continua. Give it columns of comparable units.
+
     Parameters
     ----------
-    n_clusters : int, "auto" or a range of counts, default=8
-    m : float above 1 or "auto", default="auto"
-        The fuzzifier. "auto" is 2, or lower where centres would merge at 2.
+    $n_clusters
+    $m
     init : {"divide-and-conquer", "k-means++", "random"}, centres or a fitted estimator
-        From an array of shape (n_clusters, n_features) the fit refines those centres, and keeps
-        their order. From a fitted estimator it also keeps the count, any preprocessing and, where
-        they are left at their defaults, `m`, `metric` and `noise`.
-    n_subsets : int from 1 to 64 or "auto", default="auto"
-    subset_size : int, "auto" or None, default="auto"
-        Rows in each subset. With None the subsets cover every row, as in the paper.
-    metric : str, default="euclidean"
-        Or "cosine", or the name of a model of your own.
-    noise : float, "auto" or None, default=None
-        Adds a noise cluster at this distance from every row.
-    max_iter : int, default=300
-    tol : float or "auto", default="auto"
-        Stop once no centre moves by this share of the data's spread. 0 runs `max_iter` passes.
-        "auto" is 1e-4 below 20,000 rows. From there on it stops once further passes would move the
-        centres by much less than their sampling error, and takes most steps on a sample.
-    checkpoint : path, optional
-        A file written after each pass. The same call on the same data goes on from it.
-    verbose : bool, default=False
-        Show progress on standard error.
-    random_state : int, Generator or RandomState, optional
+        From an array of shape (n_clusters, n_features) the fit refines those centres and keeps
+        their order, and `max_iter=1` is one textbook step. From a fitted estimator it also keeps
+        the count, any preprocessing and, if they are left at their defaults, m, metric and noise.
+    $subsets
+    $metric
+    $max_iter
+    $tol
+    $running
 
     Attributes
     ----------
-    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
-    labels_ : array of shape (n_rows,)
-        Lazy for Dask input.
-    cluster_sizes_ : ndarray of shape (n_clusters_,)
-        The weight of the rows with each label.
-    n_clusters_, m_, noise_
-        The values used.
-    objective_ : float
-        Over all rows but `stray_rows_`.
-    objective_history_ : ndarray of shape (n_iter_,)
-        The objective after each pass over all rows.
-    n_iter_ : int
-    converged_ : bool
-    count_scores_ : dict of lists, or None
-        The table behind an automatic count; `pandas.DataFrame` takes it.
-    stray_rows_ : ndarray
-        Positions of isolated rows that were left out of the fit.
-    start_ : Matching or None
-        The matrices and the weighted means that the fit started from. None after another `init`,
-        a load or a resumed checkpoint.
-    findings_ : list of Finding
-        What bears on how far to believe the result, each with a `code` and its `values`.
-    warnings_ : list of str
-        Their sentences.
+    $centers
+    noise_ : float or None
+        The distance of the noise cluster.
+    $fitted
+
+    References
+    ----------
+    J. C. Bezdek, Pattern Recognition with Fuzzy Objective Function Algorithms, 1981.
+
+    Yan Junmei, "A Distributed Fuzzy Clustering Method", Journal of Shanxi Datong University, 2011.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfcm import FuzzyCMeans
+    >>> X = load_iris().data
+    >>> model = FuzzyCMeans(3, random_state=0).fit(X)
+    >>> model.predict_proba(X[[0, 50]]).round(2)
+    array([[1.  , 0.  , 0.  ],
+           [0.04, 0.45, 0.5 ]])
     """
 
     _INITS: tuple[str, ...] = ("divide-and-conquer", "k-means++", "random")
@@ -113,17 +102,29 @@ class FuzzyCMeans(FuzzyClusterer):
         self.verbose = verbose
         self.random_state = random_state
 
+    @documented
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take in one batch of a stream, in constant memory. Batches should be in random order.
 
-        The first rows, about 16,000, are kept and fitted afresh as they grow; an automatic m or
-        count may change until then. From there on each batch is one step. A model from `fit` or
-        `dfcm.load` goes on in the same way, with its rows counting as earlier batches.
+        The first rows, about 16,000, are kept and fitted afresh as they grow. An automatic m or
+        count may change until then, and warnings wait. From there on each batch is one step. A
+        model from `fit` or `dfcm.load` goes on in the same way, with its rows as earlier batches.
+
+        `cluster_sizes_` and `objective_` cover all batches, each as it was assigned at the time.
+        `labels_`, `stray_rows_` and `n_iter_` are of the last. Nothing is forgotten, so to follow
+        clusters that move, fit anew with ``init=model``.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`. The first batch needs a row for each cluster.
+        $X
+            The first batch needs a row for each cluster.
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        self
+            The estimator.
         """
         is_first, seed = not self.__sklearn_is_fitted__(), checks.seed(self.random_state)
         with self._changing(checkpoint=None, verbose=False):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from dfcm.docstrings import documented
 from dfcm.engine import Rows
 from dfcm.engine.sample import Sample
 from dfcm.estimators import checks
@@ -20,37 +21,56 @@ from dfcm.start import ellipsoids
 _FEWEST_CELLS, _CELLS_PER_CLUSTER, _ROWS_PER_CELL = 20, 3, 3
 
 
+@documented
 class GathGeva(EllipsoidClusterer):
-    """Fuzzy clustering with a size and a covariance for each cluster (Gath and Geva 1989).
+    """Fuzzy clustering with a size, a spread and a shape for each cluster.
 
-    In this form it is a mixture of Gaussian or Student densities fitted by EM: a membership is the
-    probability that the row comes from the cluster, and there is no fuzzifier.
+    In this form it is a mixture of Gaussian or Student densities fitted by EM. A membership is the
+    probability that the row comes from the cluster. There is no fuzzifier, so `m_` is None, and
+    `objective_` is -2 times the log-likelihood. The columns need no scaling.
 
     Parameters
     ----------
     n_clusters : "auto", int or a range of counts, default="auto"
-        "auto" chooses from 1 to 64.
+        "auto" chooses from 1 to the square root of the number of rows: 20 at least, with 3 rows for
+        each, and 64 at most. A range may include 1.
     covariance_type : str, default="auto"
         "spherical", "diag" and "full" give each cluster its own covariance of that form. With
         "tied-spherical", "tied-diag" and "tied" all have the same one, and with "scaled-diag" and
         "scaled" each has a multiple of it. "auto" chooses among these.
     init : {"divide-and-conquer", "k-means++"}, centres or a fitted estimator
-        From an array the fit keeps the array's order.
-
-    The other parameters and the attributes are those of `FuzzyCMeans`. `m_` is None, and
-    `objective_` is -2 times the log-likelihood.
+        From centres it first fits a sample, and keeps their order.
+    $subsets
+    $max_iter
+    $tol
+    $running
 
     Attributes
     ----------
-    covariances_ : ndarray of shape (n_clusters_, n_features, n_features)
-        In the input's units. Under Student's density they describe a cluster's core.
+    $centers
+    covariances_ : ndarray of shape (n_clusters, n_features, n_features)
+        In the input's units. Under Student's density they describe a cluster's core, and its whole
+        covariance is 5/3 of that.
     covariance_type_ : str
+        The one that was used.
     degrees_of_freedom_ : float
         5 for Student's heavy tails, or infinity for Gaussian clusters.
-    weights_ : ndarray of shape (n_clusters_,)
+    weights_ : ndarray of shape (n_clusters,)
         Each cluster's share of the rows.
-    start_ : Matching or None
-        The many cells that were merged down. Its distances are of standardised features.
+    $fitted
+
+    References
+    ----------
+    I. Gath and A. B. Geva, "Unsupervised Optimal Fuzzy Clustering", IEEE Transactions on Pattern
+    Analysis and Machine Intelligence 11(7), 1989.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfcm import GathGeva
+    >>> X = load_iris().data
+    >>> GathGeva(random_state=0).fit(X).n_clusters_
+    3
     """
 
     _INITS = "divide-and-conquer", "k-means++"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from dfcm.docstrings import documented
 from dfcm.engine import Rows
 from dfcm.engine.sample import Sample
 from dfcm.estimators import checks
@@ -19,32 +20,51 @@ from dfcm.start import ellipsoids
 _DISTANCES = {kind.name: kind for kind in (Mahalanobis, LogDeterminant)}
 
 
+@documented
 class KMFCM(EllipsoidClusterer):
     """Fuzzy c-means with a covariance for each cluster, merged down from many clusters.
+
+    Each cluster measures rows by its own Mahalanobis distance, so it may be long and tilted, and
+    the columns need no scaling. Clusters have like volumes; `GathGeva` lets those differ too.
 
     Parameters
     ----------
     n_clusters : "auto", int or a range of counts, default="auto"
         "auto" chooses from 2 to the square root of the number of rows, and 64 at most.
-    m : float above 1 or "auto", default="auto"
-        "auto" is 2, or lower where centres would merge at 2.
+    $m
     init : {"divide-and-conquer", "k-means++", "closest-pair"}, centres or a fitted estimator
-        "closest-pair" is the paper's start. From an array the fit goes straight to refinement.
+        "closest-pair" is the paper's start. From centres the fit goes straight to refinement.
     distance : {"gustafson-kessel", "log-determinant"}, default="gustafson-kessel"
-        "log-determinant" is the paper's.
+        How a cluster's volume enters its distance. "log-determinant" is the paper's.
     criterion : {"information", "gd"}, default="information"
-        What chooses the count. "gd" is the paper's index.
-
-    The other parameters and the attributes are those of `FuzzyCMeans`.
+        What chooses the count: the BIC, or the paper's index GD.
+    $subsets
+    $max_iter
+    $tol
+    $running
 
     Attributes
     ----------
-    covariances_ : ndarray of shape (n_clusters_, n_features, n_features)
+    $centers
+    covariances_ : ndarray of shape (n_clusters, n_features, n_features)
         In the input's units.
-    start_ : Matching or None
-        The many clusters that were merged down. Its distances are of standardised features.
     merge_path_ : dict of lists
-        A table with a row for each count on the way down.
+        A table with a row for each count on the way down. `start_` holds the many clusters at its
+        top, with distances in standard deviations.
+    $fitted
+
+    References
+    ----------
+    Zu Zhiwen and Li Qin, a fuzzy clustering algorithm based on the Mahalanobis distance (KM-FCM),
+    Journal of Hebei University of Science and Technology 39(2), 2018.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfcm import KMFCM
+    >>> X = load_iris().data
+    >>> KMFCM(3, random_state=0).fit(X).covariances_.shape
+    (3, 4, 4)
     """
 
     _INITS = "divide-and-conquer", "k-means++", "closest-pair"

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dfcm.docstrings import documented
 from dfcm.engine import Block, Rows, open_rows
 from dfcm.engine.sample import Sample
 from dfcm.estimators import checks
@@ -31,11 +32,13 @@ _MOST_COUNTS = 20  # that "auto" tries; each takes a search of its own
 _TABLES = 200  # of c x c distances, that the candidates of many medoids take
 
 
+@documented
 class FuzzyCMedoids(FuzzyClusterer):
     """Fuzzy clustering around real rows, under any distance.
 
-    It lowers the sum of u^m d, where d is the distance itself and not its square. Medoids are
-    chosen among a bounded set of candidates, so no matrix of all pairs is made.
+    It lowers the sum of w uᵐ d, where w is a row's weight, u its membership, and d the distance
+    itself and not its square. Medoids are chosen among a bounded set of candidates, so no matrix
+    of all pairs is made.
 
     Parameters
     ----------
@@ -43,25 +46,27 @@ class FuzzyCMedoids(FuzzyClusterer):
         The silhouette chooses a count, and "auto" tries up to 20.
     metric : str or callable, default="euclidean"
         A name that `scipy.spatial.distance.cdist` knows, "manhattan", or a function of two rows
-        that is symmetric and not negative. A function gets gaps as NaN. With "precomputed", `fit`
-        takes the square matrix of distances, and `predict` those from new rows to the fitted ones.
+        that is symmetric and not negative. A function gets gaps as NaN, and takes no checkpoint.
+        With "precomputed", `fit` takes the square matrix of distances, and `predict` those from new
+        rows to the fitted ones.
     metric_params : dict, optional
         Keywords for the metric, such as ``{"p": 3}`` for "minkowski".
     m : float above 1 or "auto", default="auto"
         The fuzzifier. "auto" is 2, or lower where the medoids would draw together at 2.
     init : "divide-and-conquer", centres or a fitted estimator
         The search starts from the rows nearest to given centres, and keeps their order.
+    $subsets
     max_iter : int, default=300
         The fit stops sooner, at the first pass that changes no medoid.
-    n_subsets, subset_size, checkpoint, verbose, random_state
-        As in `FuzzyCMeans`. A checkpoint cannot hold a function.
+    $running
 
     Attributes
     ----------
-    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
         The medoids, with any gaps that those rows have.
-    medoid_indices_ : ndarray of shape (n_clusters_,)
-        Their positions in X. The other attributes are those of `FuzzyCMeans`.
+    medoid_indices_ : ndarray of shape (n_clusters,)
+        Their positions in X.
+    $fitted
 
     References
     ----------

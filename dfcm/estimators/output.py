@@ -5,6 +5,7 @@ from typing import Any
 from sklearn import get_config
 from sklearn.base import TransformerMixin
 
+from dfcm.docstrings import documented
 from dfcm.engine import is_lazy
 
 
@@ -16,8 +17,19 @@ class _Wrapped(TransformerMixin):  # type: ignore[misc]
 
 
 class DistanceTransformer(_Wrapped, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    @documented
     def transform(self, X: Any) -> Any:
-        """Distances to the centres, rows x clusters."""
+        """Each row's distance to each cluster.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_rows, n_clusters)
+            In the model's own distance, such as that under each cluster's covariance.
+        """
         if not is_lazy(X):
             return super().transform(X)
 
@@ -37,6 +49,20 @@ class DistanceTransformer(_Wrapped, auto_wrap_output_keys=None):  # type: ignore
             return pd.DataFrame(table, X.index if hasattr(X, "iloc") else None, columns, copy=False)
         return table
 
+    @documented
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """`fit`, then `transform`."""
+        """`fit`, then `transform`.
+
+        Parameters
+        ----------
+        $X
+        $y
+        **fit_params
+            `sample_weight`, as in `fit`.
+
+        Returns
+        -------
+        array of shape (n_rows, n_clusters)
+            The distances.
+        """
         return self.fit(X, y, **fit_params).transform(X)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dfcm.docstrings import documented
 from dfcm.engine import Rows
 from dfcm.estimators import checks
 from dfcm.estimators.checkpoint import State
@@ -20,30 +21,42 @@ from dfcm.start.divide import subsets_for
 _MODELS = {"euclidean": Possibilistic, "cosine": CosinePossibilistic}
 
 
+@documented
 class PossibilisticFCM(FuzzyCMeans):
     """Fuzzy c-means that also says how typical each row is of each cluster.
 
     Memberships sum to one, so an outlier has them too. A typicality depends on one cluster alone,
     and is near 0 for all of them at an outlier. Outliers hardly move the centres.
 
+    At a distance d from a centre the typicality is 1 / (1 + (d / r)^(2 / (m - 1))), where r is that
+    cluster's radius. Under the cosine, d and r are squares already.
+
     Parameters
     ----------
+    $n_clusters
     typicality_weight : float or "auto", default="auto"
         How hard typicalities pull on the centres, where memberships pull by 1: the paper's b / a.
         "auto" is 1, or lower where centres would draw together at 1.
     m : float above 1 or "auto", default="auto"
         The fuzzifier, of both memberships and typicalities: the paper's m and η.
+    init : {"divide-and-conquer", "k-means++", "random"}, centres or a fitted estimator
+        As in `FuzzyCMeans`. The radii are measured anew.
+    $subsets
     metric : {"euclidean", "cosine"}, default="euclidean"
-    n_clusters, init, n_subsets, subset_size, max_iter, tol, checkpoint, verbose, random_state
-        As in `FuzzyCMeans`.
+        With "cosine", distances are 1 - cos.
+    $max_iter
+    $tol
+    $running
 
     Attributes
     ----------
-    radii_ : ndarray of shape (n_clusters_,)
+    $centers
+    radii_ : ndarray of shape (n_clusters,)
         The distance from each centre at which typicality is a half: about the root mean square
         distance of the cluster's rows.
     typicality_weight_ : float
-        The value used. The other attributes are those of `FuzzyCMeans`.
+        The weight that was used.
+    $fitted
 
     References
     ----------
@@ -93,16 +106,17 @@ class PossibilisticFCM(FuzzyCMeans):
         self.verbose = verbose
         self.random_state = random_state
 
+    @documented
     def predict_typicality(self, X: Any) -> Any:
         """How well each row fits each cluster, whatever the other clusters.
 
         Parameters
         ----------
-        X : array, frame, or Dask array or frame, of shape (n_rows, n_features)
+        $X
 
         Returns
         -------
-        array of shape (n_rows, n_clusters_)
+        array of shape (n_rows, n_clusters)
             1 at a centre, a half at its `radii_`, and near 0 far from it. NaN for a row with no
             value. Its kind is that of `predict_proba`'s result.
         """

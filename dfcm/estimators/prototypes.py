@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dfcm.docstrings import documented
 from dfcm.engine import Rows
 from dfcm.engine.sample import FEW_ROWS, Sample
 from dfcm.estimators import checks
@@ -27,6 +28,7 @@ _LINKED_ROWS = 10  # for each prototype, or up to twice as many
 _MOST_COUNTS = 30  # that "auto" tries
 
 
+@documented
 class MultiPrototypeFCM(FuzzyClusterer):
     """Clusters of any shape, such as rings, bands and spirals.
 
@@ -44,20 +46,21 @@ class MultiPrototypeFCM(FuzzyClusterer):
         The fuzzifier. "auto" is about 1 + 1/d for rows that fill d dimensions.
     init : "divide-and-conquer" or a fitted MultiPrototypeFCM
         From a fitted one, the fit moves its prototypes and keeps their clusters.
+    $subsets
+    $max_iter
     tol : float, default=0.05
         Stop once no cluster's centre moves by this share of the data's spread.
-    n_subsets, subset_size, max_iter, checkpoint, verbose, random_state
-        As in `FuzzyCMeans`.
+    $running
 
     Attributes
     ----------
     prototypes_ : ndarray of shape (n_prototypes, n_features)
+        The prototypes, whose matching is in `start_`.
     prototype_labels_ : ndarray of shape (n_prototypes,)
         Each prototype's cluster.
-    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
         Each cluster's mean, which may lie outside it. `predict` and `transform` do not use it.
-    start_ : Matching or None
-        That of the prototypes. The other attributes are those of `FuzzyCMeans`.
+    $fitted
 
     References
     ----------

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dfcm.docstrings import documented
 from dfcm.engine import Rows
 from dfcm.estimators import checks
 from dfcm.estimators.checkpoint import State
@@ -16,30 +17,56 @@ from dfcm.start import particles
 from dfcm.start.divide import divide_and_conquer, subsets_for
 
 
+@documented
 class PSOFuzzyCMeans(FuzzyCMeans):
     """Fuzzy c-means whose start is searched by a particle swarm.
 
+    A particle is a set of centres, and its fitness is FCM's objective. With the same seed the
+    result is never worse than that of `FuzzyCMeans`, and it takes about three times as long.
+
     Parameters
     ----------
+    $n_clusters
     variant : {"improved", "basic"}, default="improved"
         IFCM-PSO, or the FCM-PSO that its paper compares it with.
     n_particles : int, default=20
+        The size of the swarm.
     swarm_iter : int or "auto", default="auto"
         The most iterations of the swarm. "auto" is the paper's 100, or 500 for "basic".
     search : {"subsets", "all"}, default="subsets"
         Score particles on the subsets' rows (all rows of small data), or on every row.
     refine : bool, default=True
-        Run distributed FCM from the best particle.
-    init : {"divide-and-conquer", "paper", "k-means++", "random"} or array
-        What seeds the swarm. "paper" is the variant's own uniform start. An array is the first
-        particle, and the clusters keep its order.
-
-    The other parameters and the attributes are those of `FuzzyCMeans`.
+        Run FCM on all rows from the best particle.
+    $m
+    init : str, centres or a fitted estimator, default="divide-and-conquer"
+        What seeds the swarm: also "k-means++", "random", or "paper" for the variant's own uniform
+        start. Given centres are the first particle, and the clusters keep their order.
+    $subsets
+    $metric
+    $max_iter
+    $tol
+    $running
 
     Attributes
     ----------
+    $centers
     swarm_history_ : list of float
         The swarm's best objective after each iteration.
+    noise_ : float or None
+        The distance of the noise cluster.
+    $fitted
+
+    References
+    ----------
+    Wang Yugang, improved fuzzy c-means based on particle swarm optimisation (IFCM-PSO), 2018.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfcm import PSOFuzzyCMeans
+    >>> X = load_iris().data
+    >>> round(PSOFuzzyCMeans(3, random_state=0).fit(X).objective_, 2)
+    60.51
     """
 
     _INITS = (*FuzzyCMeans._INITS, "paper")

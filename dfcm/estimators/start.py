@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dfcm.docstrings import documented
 from dfcm.engine import open_rows
 from dfcm.estimators import checks
 from dfcm.estimators.fcm import FuzzyCMeans
@@ -13,6 +14,7 @@ from dfcm.start import divide
 from dfcm.start.matching import Matching
 
 
+@documented
 def divide_and_conquer(
     X: Any,
     n_clusters: Any,
@@ -29,10 +31,9 @@ def divide_and_conquer(
 
     Parameters
     ----------
-    X, sample_weight
-        As in `FuzzyCMeans.fit`.
-    n_clusters, **parameters
-        As in `FuzzyCMeans`: `m`, `n_subsets`, `subset_size`, `metric`, `noise`, `random_state`.
+    $X
+    n_clusters : int, "auto" or a range of counts
+        As in `FuzzyCMeans`.
     n_repeats : int, default=1
         Draw the subsets this many times, and keep the start with the lowest objective on all rows.
     subset_init : {"swap", "k-means++", "random"}, default="swap"
@@ -40,6 +41,34 @@ def divide_and_conquer(
     matching : {"mutual", "paper"}, default="mutual"
         "mutual" joins the subsets through the best one, and averages only centres that are each
         other's nearest. "paper" joins them in a chain, and averages all.
+    $sample_weight
+    **parameters
+        Those of `FuzzyCMeans`: m, n_subsets, subset_size, metric, noise and random_state.
+
+    Returns
+    -------
+    Matching
+        The weighted means as `centers`, and the matrices.
+
+    Notes
+    -----
+    ``subset_init="random", matching="paper", subset_size=None`` is the method as published, except
+    that FCM on each subset begins on a sample.
+
+    References
+    ----------
+    Yan Junmei, "A Distributed Fuzzy Clustering Method", Journal of Shanxi Datong University, 2011.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfcm import FuzzyCMeans, divide_and_conquer
+    >>> X = load_iris().data
+    >>> start = divide_and_conquer(X, 3, random_state=0)
+    >>> start.distance_matrices[0, 1].shape, start.local_matrices[0, 1].shape
+    ((3, 3), (3, 2))
+    >>> FuzzyCMeans(3, init=start.centers).fit(X).converged_
+    True
     """
     checks.integer("n_repeats", n_repeats, 1)
     checks.option("subset_init", subset_init, ["swap", "k-means++", "random"])

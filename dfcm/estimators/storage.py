@@ -71,12 +71,23 @@ def load(
     Parameters
     ----------
     path : path
+        A local file, of this release or an earlier one.
     metric : callable, optional
         The function that a `FuzzyCMedoids` was fitted with. A model file holds no code.
 
     Returns
     -------
-    A fitted estimator, without `labels_`.
+    estimator
+        Fitted, but without `labels_` and `start_`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfcm import FuzzyCMeans, load
+    >>> X = load_iris().data
+    >>> FuzzyCMeans(3).fit(X).save("model.json")
+    >>> load("model.json").predict(X[:3]).tolist()
+    [0, 0, 0]
     """
     file = local_path(path)
     try:

@@ -26,7 +26,7 @@ from dfcm.imaging.slabs import Slab, Slabs
 
 
 class Segmentation(NamedTuple):
-    """The results of `segment`. They are lazy for a lazy image, and `DataArray`s for one.
+    """The results of `segment`. They are lazy for a lazy image, and keep its xarray labels.
 
     Attributes
     ----------
@@ -35,10 +35,12 @@ class Segmentation(NamedTuple):
     memberships : array of that shape, and a last axis of clusters
         In float32; NaN outside the mask.
     model : estimator
-        Fitted. Give it to `segment` to treat another image in the same way.
+        Fitted, and without `labels_`. Give it to `segment` to treat another image in the same way.
+        Its `segmentation_` holds the options, and its `cluster_sizes_` come before `smooth`.
     bias_field : array of the labels' shape, or None
+        The gain.
     corrected : array of the image's shape, or None
-        The image over the field.
+        The unfiltered image over the gain.
     """
 
     labels: Any
@@ -70,18 +72,20 @@ def segment(
         A copy of it is fitted. One that is already fitted is applied as it is, with the options
         that it was fitted under; with `training` it is fitted again.
     channel_axis : int or str, optional
-        The axis of the bands. A dimension named "band" or "channel" needs none.
+        The axis of the bands. A dimension named "band", "channel" or "variable" needs none.
+        Without it, three axes are a volume.
     mask : array, optional
-        True or not zero at the pixels to use.
+        True or not zero at the pixels to use. The others have no effect on their neighbours.
     spatial : bool, default=False
         First filter the noise, as strongly as it is measured to be, and keep the edges.
     bias_field : bool, default=False
         Estimate a smooth gain together with the centres, as MRI and uneven lighting need.
     smooth : int, default=0
         Average the memberships over the pixels within so many of each; 1 is a box of 3 x 3.
+        Up to 100.
     training : array, optional
-        A class's code, from 1, at a few pixels and zero elsewhere. The centres are the classes'
-        means, whatever the model's `n_clusters`.
+        A class's code, from 1 to 32,767, at a few pixels and zero elsewhere. The centres are the
+        means of up to 255 classes, whatever the model's `n_clusters`.
     spacing : sequence of float, optional
         A voxel's size along each axis. By default a DataArray's coordinates tell, or else all
         are equal.

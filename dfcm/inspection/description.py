@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dfcm.arrays import Array
+from dfcm.docstrings import documented
 from dfcm.encoding import CATEGORY, NUMBER, TIME
 from dfcm.estimators.pipelines import unwrapped
 from dfcm.fit import predict
@@ -29,6 +30,7 @@ _MOST_RANKED = 200  # features of one cluster
 _ADJECTIVES = {NUMBER: ("low", "high"), TIME: ("early", "late")}
 
 
+@documented
 def describe(model: Any, X: Any, extra: Any = None) -> pd.DataFrame:
     """What sets each cluster apart, as a frame with a line for each cluster and column.
 
@@ -37,25 +39,34 @@ def describe(model: Any, X: Any, extra: Any = None) -> pd.DataFrame:
 
     Parameters
     ----------
-    model : a fitted or loaded estimator, or a Pipeline that ends in one
+    $model
         For a Pipeline, the columns are those of X, in their own units.
-    X
-        Anything that the model's `predict` takes.
+    $rows
     extra : frame, series or array, optional
         Further columns of the same rows, in the same order: numbers, times or categories.
 
     Returns
     -------
     pandas.DataFrame
-        Within a `cluster`, lines are ranked by the size of their `effect`; the first 200 are
-        given. That is the cluster's mean `value` less the `overall` one, in standard deviations.
-        For a `category` of a `column` the values are shares, and the effect is Cohen's h. A time
-        is in days since 1970, and `text` has both values for people to read. `clustered` says
-        whether the fit saw the column.
+        Within a cluster, up to 200 lines are ranked by the size of their effect. The columns are:
 
-        Each line also has its cluster's `summary`; its `typical_rows`, those nearest the centre,
-        by their index in a frame or else their position; and its `neighbors`, each with the share
-        of the cluster's rows that are nearly as much the neighbour's.
+        cluster, column, category
+            A category has a line for each level.
+        value, overall, text
+            The mean or share among the cluster's rows and among all, and both as text. A time is
+            in days since 1970.
+        effect
+            Their difference in standard deviations; for shares, Cohen's h.
+        clustered
+            Whether the fit saw the column. In a Pipeline, whether no leading `ColumnTransformer`
+            drops it.
+        summary
+            The cluster's four largest effects, of those above 0.25 and three standard errors.
+        typical_rows
+            The three rows nearest the centre, by their index in a frame or else their position.
+        neighbors
+            Up to three clusters. Each comes with the share of this one's rows whose membership
+            there is more than half their top one, if that share is 2% or more.
 
     Examples
     --------

@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dfcm.arrays import Array
+from dfcm.docstrings import documented
 from dfcm.engine.block import is_sparse
 from dfcm.engine.executor import current_executor
 from dfcm.engine.sample import Sample
@@ -40,6 +41,7 @@ _BETTER_COUNTS |= {"medoid_silhouette": -1, "rise_of_the_cut": -1}
 _BY_COUNT = "m", "covariance_type", "typicality_weight"
 
 
+@documented
 def stability(
     model: Any, X: Any, sample_weight: Any = None, *, n_resamples: int = 20, random_state: Any = 0
 ) -> Array:
@@ -55,17 +57,23 @@ def stability(
 
     Parameters
     ----------
-    model : a fitted or loaded estimator, or a Pipeline that ends in one
+    $model
         A Pipeline's other steps are not fitted again.
-    X, sample_weight
-        As in `fit`.
+    $rows
+    $sample_weight
     n_resamples : int, default=20
+        The number of fits.
     random_state : int, Generator, RandomState or None, default=0
+        Decides the resamples.
 
     Returns
     -------
     ndarray of shape (n_clusters,)
         From 0 to 1. A cluster without rows has 0.
+
+    References
+    ----------
+    C. Hennig, "Cluster-wise assessment of cluster stability", 2007.
 
     Examples
     --------

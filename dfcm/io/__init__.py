@@ -41,6 +41,8 @@ def read(
 
     Parameters
     ----------
+    data : path, URL, or a list of them
+        Tables, an array or images.
     columns, exclude : sequence of str or int
         Columns to use and to leave out, by name or by number from 1. By default the features
         are the numeric columns, without row identifiers. A column of text that is named in
@@ -56,7 +58,21 @@ def read(
     verbose : bool
         Show progress bars on standard error.
     **options
-        See `ReadOptions`.
+        Those of `ReadOptions`, such as `delimiter` and `mask`.
+
+    Returns
+    -------
+    Dataset
+        The features, with notes on what was used and what was left out.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from dfcm import io
+    >>> size = Path("people.csv").write_text("name;age;pay\\nAda;36;1,5\\nBo;52;2,25\\n")
+    >>> data = io.read("people.csv")
+    >>> data.features, data.to_numpy().tolist()
+    (['age', 'pay'], [[36.0, 1.5], [52.0, 2.25]])
     """
     reading = ReadOptions(**options)
     return Dataset(

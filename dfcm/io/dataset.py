@@ -58,6 +58,7 @@ class Dataset:
     notes : list of str
         What was used, and what was left out and why.
     warnings : list of str
+        What may spoil the result.
     """
 
     def __init__(
@@ -252,7 +253,18 @@ class Dataset:
         return self.source.how_to_skip(*self.chunks.find(row))
 
     def to_numpy(self, preprocessing: Preprocessing | None = None) -> Array:
-        """The rows x features, in memory."""
+        """The rows x features, in memory.
+
+        Parameters
+        ----------
+        preprocessing : Preprocessing, optional
+            From `prepare`. Without it the rows are raw.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+            With NaN at gaps.
+        """
         rows = np.empty((self.n_rows, len(self.features)), self.dtype)
         blocks = self.chunks.map(partial(_prepared, preprocessing), "Scaling")
         for chunk, block in zip(self.chunks, blocks, strict=True):
@@ -260,7 +272,18 @@ class Dataset:
         return rows
 
     def to_array(self, preprocessing: Preprocessing | None = None) -> Any:
-        """The rows x features: in NumPy, or as a lazy Dask array if they are large or remote."""
+        """The rows x features: in NumPy, or as a lazy Dask array if they are large or remote.
+
+        Parameters
+        ----------
+        preprocessing : Preprocessing, optional
+            From `prepare`. Without it the rows are raw.
+
+        Returns
+        -------
+        array of shape (n_rows, n_features)
+            It is lazy with a Dask client, beyond memory, and for unscaled data above 256 MB.
+        """
         size = self.n_rows * len(self.features) * self.dtype.itemsize
         are_ready = (preprocessing or Preprocessing()).changes_nothing and size > _WORTH_NO_COPY
         too_wide = self.encoding and not fits_in_memory(2 * size)

@@ -90,9 +90,23 @@ def write_memberships(
 ) -> Written:
     """Write the memberships of `data` into `folder`, in its row order and its kind of format.
 
-    The files are named in ``data.source.results``, and must not exist yet. With `core`, the rows
-    that have at least this membership are listed in cores.csv as well. The command line gives a
-    `segmenter` for an image whose pixels are not assigned one by one.
+    Parameters
+    ----------
+    data : Dataset
+        From `read`.
+    model : estimator
+        Fitted, with the `preprocessing_` that its rows had.
+    folder : path
+        The files are named in ``data.source.results``, and must not exist there yet.
+    core : float, optional
+        Also list the rows with at least this membership, in cores.csv.
+    segmenter : Segmenter, optional
+        For the command line, where an image's pixels are not assigned one by one.
+
+    Returns
+    -------
+    Written
+        The clusters' sizes, and a sample of the rows.
     """
     source, folder, n_clusters = data.source, local_path(folder).absolute(), model.n_clusters_
     if model._model.has_typicalities:
@@ -218,7 +232,17 @@ def input_centers(model: Any) -> Array:
 
 
 def write_centers(data: Dataset, model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a CSV file with a line for each cluster: its number, then its centre."""
+    """Write a CSV file with a line for each cluster: its number, then its centre.
+
+    Parameters
+    ----------
+    data : Dataset
+        From `read`.
+    model : estimator
+        Fitted, with the `preprocessing_` that its rows had.
+    path : path
+        The centres are written in the units of the input.
+    """
     with writing(local_path(path)), replacing(path) as draft, draft.open("wb") as file:
         file.write(csv_line(["cluster", *beside(data.features, ["cluster"])]))
         texts = [iso_time if feature.kind == TIME else repr for feature in features_of(model)]

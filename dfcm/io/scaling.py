@@ -34,9 +34,22 @@ def prepare(
 ) -> Preprocessing:
     """Fit a preprocessing to `data`, and add to its notes and warnings.
 
-    `scale` is "standard", "rows" or "none"; by default tables are standardised, and images
-    and arrays are left as they are. With "rows", a flat row is in no cluster unless
-    `keep_flat_rows`. `log` is true for all numbers, or names some columns.
+    Parameters
+    ----------
+    data : Dataset
+        From `read`.
+    scale : {"standard", "rows", "none"}, optional
+        Z-scores of each column, or of each row. By default tables are standardised, and images and
+        arrays are left as they are.
+    log : bool, or sequence of str or int, default=False
+        First take log(1 + x) of all numbers, or of these columns.
+    keep_flat_rows : bool, default=False
+        With "rows", fit a flat row as zeros. Otherwise it is in no cluster.
+
+    Returns
+    -------
+    Preprocessing
+        For `Dataset.to_array`, and to set as the fitted model's `preprocessing_`.
     """
     scale = scale or ("standard" if data.source.is_table else "none")
     if scale == "rows" and len(data.features) < 2:

@@ -29,6 +29,7 @@ class ReadOptions:
     delimiter : str, optional
         One character, "tab" or "whitespace".
     decimal : {".", ","}, optional
+        The decimal mark.
     header : bool, optional
         Whether a text table or sheet has a row of column names.
     skip_rows : sequence of int

@@ -1,8 +1,6 @@
 """Figures of a fitted model. Each function returns a Matplotlib `Figure`, and none uses pyplot.
 
-`model` may be a Pipeline, and `X` is anything that its `predict` takes. Only a bounded sample of it
-is drawn. `ax` is an Axes of your own to draw on; a figure of several panels divides it, or takes
-one Axes for each. `feature_names` replaces the model's names.
+At most 6,000 rows are drawn.
 """
 
 from dfcm.colors import cluster_colors

@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
 from dfcm.arrays import Array
+from dfcm.docstrings import documented
 from dfcm.estimators import checks
 from dfcm.inspection.series import times_in
 from dfcm.plot.sampled import Sampled
@@ -35,6 +36,7 @@ _MEMBERSHIP = LinearSegmentedColormap.from_list(
 )
 
 
+@documented
 def profiles(
     model: Any,
     X: Any,
@@ -50,11 +52,15 @@ def profiles(
 
     Parameters
     ----------
+    $model
+    $rows
     times : sequence of numbers, optional
         Where each feature lies along the axis. By default they are taken from names such as
         "t0", "t10", "t30" or "30min", "1h", "2h", and other features are spaced evenly.
     min_membership : float, default=0
         Draw only the rows of each cluster's core.
+    $feature_names
+    $figure
     """
     checks.share("min_membership", min_membership)
     seen = Sampled.of(model, X, feature_names)

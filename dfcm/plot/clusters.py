@@ -13,6 +13,7 @@ from matplotlib.ticker import AsinhLocator, PercentFormatter
 from dfcm import metrics
 from dfcm.arrays import Array
 from dfcm.colors import cluster_colors
+from dfcm.docstrings import documented
 from dfcm.encoding import TIME, Feature
 from dfcm.estimators.pipelines import last_step
 from dfcm.plot.sampled import Sampled
@@ -36,8 +37,15 @@ _MOST_WRITTEN = 20  # clusters whose overlaps are still legible as numbers
 _MOST_NUMBERED = 100
 
 
+@documented
 def sizes(model: Any, *, ax: Any = None) -> Figure:
-    """The number of rows in each cluster, over all rows of the fit."""
+    """The number of rows in each cluster, over all rows of the fit.
+
+    Parameters
+    ----------
+    $model
+    $figure
+    """
     c = len(counts := last_step(model).cluster_sizes_)
     fig, (ax,) = panels(HALF, 2.5, ax=ax)
     bars = ax.bar(range(c), counts, color=cluster_colors(c))
@@ -53,14 +61,30 @@ def sizes(model: Any, *, ax: Any = None) -> Figure:
     return fig
 
 
+@documented
 def projection(
     model: Any, X: Any, *, coordinates: Any = None, feature_names: Any = None, ax: Any = None
 ) -> Figure:
     """The rows in their cluster's colour, greyer as their membership falls, and the centres.
 
     Two features are drawn as they are, and more by their principal components. One feature gives
-    a histogram, over the curves of its memberships. With `coordinates`, two for each row of X as
-    from UMAP, the rows are drawn there, and each ring lies at the median of its cluster's rows.
+    a histogram, over the curves of its memberships.
+
+    Parameters
+    ----------
+    $model
+    $rows
+    coordinates : array or frame of shape (n_rows, 2), optional
+        Where to draw the rows, as from UMAP. Each ring then lies at the median of its cluster.
+    $feature_names
+    $figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfcm import FuzzyCMeans, plot
+    >>> X = load_iris().data
+    >>> plot.projection(FuzzyCMeans(3).fit(X), X).savefig("iris.png")
     """
     seen = Sampled.of(model, X, feature_names)
     p = seen.model.n_features_in_
@@ -162,15 +186,31 @@ def _mark_centers(ax: Axes, centers: Array) -> None:
             ax.text(x, y, str(k), color=INK, size=size, ha="center", va="center_baseline")
 
 
+@documented
 def ambiguity(model: Any, X: Any, *, ax: Any = None) -> Figure:
-    """A histogram of each row's top membership."""
+    """A histogram of each row's top membership.
+
+    Parameters
+    ----------
+    $model
+    $rows
+    $figure
+    """
     fig, ax = _shares(Sampled.of(model, X).top, "top membership (dotted: an even share)", ax)
     ax.axvline(1 / last_step(model).n_clusters_, color=MUTED, linestyle=":", linewidth=1)
     return fig
 
 
+@documented
 def typicality(model: Any, X: Any, *, ax: Any = None) -> Figure:
-    """A histogram of each row's top typicality under a `PossibilisticFCM`."""
+    """A histogram of each row's top typicality under a `PossibilisticFCM`.
+
+    Parameters
+    ----------
+    $model
+    $rows
+    $figure
+    """
     if not last_step(model)._model.has_typicalities:
         raise ValueError("The model has no typicalities; a PossibilisticFCM has.")
     return _shares(Sampled.of(model, X).typicality, "top typicality", ax)[0]
@@ -186,8 +226,16 @@ def _shares(values: Array, label: str, ax: Any) -> tuple[Figure, Axes]:
     return fig, ax
 
 
+@documented
 def overlap(model: Any, X: Any, *, ax: Any = None) -> Figure:
-    """The share of each cluster's membership that its rows give to each other cluster."""
+    """The share of each cluster's membership that its rows give to each other cluster.
+
+    Parameters
+    ----------
+    $model
+    $rows
+    $figure
+    """
     seen = Sampled.of(model, X)
     shares = metrics.overlap(seen.model, seen.sample.values)
     np.fill_diagonal(shares, np.nan)
@@ -204,8 +252,16 @@ def overlap(model: Any, X: Any, *, ax: Any = None) -> Figure:
     return fig
 
 
+@documented
 def shuffled(model: Any, X: Any, *, ax: Any = None) -> Figure:
-    """The variance that k-means explains, beside the same with columns shuffled."""
+    """The variance that k-means explains, beside the same with columns shuffled.
+
+    Parameters
+    ----------
+    $model
+    $rows
+    $figure
+    """
     found = Sampled.of(model, X).evidence
     shares = found.explained_shuffled, found.explained
     fig, (ax,) = panels(HALF, 2.5, ax=ax)

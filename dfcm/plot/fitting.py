@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from dfcm import metrics
 from dfcm.arrays import Array
 from dfcm.colors import cluster_colors
+from dfcm.docstrings import documented
 from dfcm.estimators.pipelines import last_step
 from dfcm.plot.style import (
     ACCENT,
@@ -53,8 +54,15 @@ def index_title(name: str) -> str:
     return _TITLES.get(name, name.replace("_", " ").capitalize())
 
 
+@documented
 def convergence(model: Any, *, ax: Any = None) -> Figure:
-    """The objective after each pass over all rows, and after each iteration of any swarm."""
+    """The objective after each pass over all rows, and after each iteration of any swarm.
+
+    Parameters
+    ----------
+    $model
+    $figure
+    """
     model = last_step(model)
     histories: dict[str, Any] = {"pass over all rows": model.objective_history_}
     if len(swarm := getattr(model, "swarm_history_", [])):
@@ -67,8 +75,15 @@ def convergence(model: Any, *, ax: Any = None) -> Figure:
     return fig
 
 
+@documented
 def count_scores(model: Any, *, ax: Any = None) -> Figure:
-    """The scores of every count that was tried, with the chosen one dotted."""
+    """The scores of every count that was tried, with the chosen one dotted.
+
+    Parameters
+    ----------
+    $model
+    $figure
+    """
     model = last_step(model)
     if not model.count_scores_:
         raise ValueError("The model has no count scores: n_clusters was given, not chosen.")
@@ -89,11 +104,19 @@ def _curve(ax: Axes, steps: Array, values: Array) -> None:
     ax.xaxis.set_major_locator(whole_numbers(5))
 
 
+@documented
 def matching(result: Matching, pair: tuple[int, int] = (0, 1), *, ax: Any = None) -> Figure:
     """The three matrices of `dfcm.divide_and_conquer`, coloured by the group they end in.
 
-    The distance and local matrices are those of `pair`, two subsets in rising order. In the global
-    matrix, a cluster that does not count in its group's mean is pale and in brackets.
+    In the global matrix, a cluster that does not count in its group's mean is pale and in brackets.
+
+    Parameters
+    ----------
+    result : Matching
+        From `dfcm.divide_and_conquer`, or a fit's `start_`.
+    pair : tuple of int, default=(0, 1)
+        The two subsets, in rising order, whose distance and local matrices are drawn.
+    $figure
     """
     groups, (a, b) = result.global_matrix, pair
     if pair not in result.distance_matrices:

@@ -8,11 +8,13 @@ from matplotlib.patches import Patch
 
 from dfcm.arrays import Array
 from dfcm.colors import cluster_colors
+from dfcm.docstrings import documented
 from dfcm.plot.style import FULL, Figure, describe, panels
 
 _MOST_IN_LEGEND = 24
 
 
+@documented
 def segmentation(
     labels: Any, original: Any = None, colors: Any = None, *, ax: Any = None
 ) -> Figure:
@@ -26,6 +28,7 @@ def segmentation(
         A picture to show as well: grey, of the same shape, or RGB, with a last axis of 3.
     colors : sequence of Matplotlib colours, optional
         One for each cluster. The default is `cluster_colors`.
+    $figure
     """
     labels = np.asarray(labels)
     if labels.ndim not in (2, 3) or labels.dtype.kind not in "iu":

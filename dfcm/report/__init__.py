@@ -14,6 +14,7 @@ import matplotlib
 import dfcm
 from dfcm import metrics, plot
 from dfcm.arrays import Array
+from dfcm.docstrings import documented
 from dfcm.findings import Terms
 from dfcm.inspection.description import Description
 from dfcm.inspection.stability import STABLE, TRUSTED, Stability, stability_by_count
@@ -23,6 +24,8 @@ from dfcm.plot.sampled import Sampled
 from dfcm.plot.style import Figure
 from dfcm.report import clusters
 from dfcm.text import number, percent
+
+__all__ = ["render"]
 
 _CORE = 0.5  # the membership from which a row is more one cluster's than all others'
 _ATYPICAL = 0.1  # at m = 2, the typicality at three times a cluster's radius
@@ -35,6 +38,7 @@ _OF_ANY_SHAPE = (
 _OVERLAPS = range(3, 101)  # counts whose overlap makes a picture
 
 
+@documented
 def render(
     model: Any,
     sample: Any,
@@ -52,14 +56,15 @@ def render(
     description: Description | None = None,
     stabilities: Sequence[Stability] | None = None,
 ) -> str:
-    """The report as HTML.
+    """The report on a fit, as the command line writes it.
 
     Parameters
     ----------
-    model : a fitted or loaded estimator, or a Pipeline that ends in one
-    sample : anything that the model's `predict` takes
+    $model
+    sample : array, frame, sparse matrix, or Dask array or frame
         Raw rows: all of them, or a uniform sample. A few thousand are used.
-    title : str
+    title : str, default="Clusters"
+        The heading of the page.
     n_rows : int, optional
         The number of rows that `sample` stands for, if not its own.
     notes : sequence of str
@@ -72,10 +77,29 @@ def render(
         The model's `findings_` in your own words. By default they name columns as the report does.
     extra : frame, series or array, optional
         Further columns of the same rows, as in `dfcm.describe`.
-    times, min_membership : optional
-        As in `dfcm.plot.profiles`.
-    description, stabilities : optional
-        Those that the command line has already found. With ``stabilities=()`` nothing is refitted.
+    times : sequence of numbers, optional
+        Where each feature lies in a time course, as in `dfcm.plot.profiles`.
+    min_membership : float, optional
+        The membership from which a row is in its cluster's core.
+    description : Description, optional
+        For the command line, which has already made it.
+    stabilities : sequence, optional
+        Likewise. With ``stabilities=()`` nothing is refitted.
+
+    Returns
+    -------
+    str
+        One page of HTML, which works offline.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dfcm import FuzzyCMeans
+    >>> X = load_iris().data
+    >>> from pathlib import Path
+    >>> from dfcm.report import render
+    >>> page = render(FuzzyCMeans(3).fit(X), X, title="Iris")
+    >>> size = Path("iris.html").write_text(page, encoding="utf-8")
     """
     seen = Sampled(model, sample)
     description = description or Description.of(model, sample, extra)

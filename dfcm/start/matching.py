@@ -26,6 +26,7 @@ class Matching:
     centers : ndarray of shape (c, n_features)
         The size-weighted mean of each group of matched centres.
     subset_centers : ndarray of shape (M, c, n_features)
+        What each subset found.
     subset_sizes : ndarray of shape (M, c)
         The weight of the rows in each subset's clusters, in proportion to all rows.
     hub : int or None
