@@ -148,7 +148,8 @@ def test_the_command(method, run, tmp_path):
     if method == "medoids":
         rows = dfcm.load(tmp_path / "fit/model.json").medoid_indices_
         assert f"0 is line {rows[0] + 2} of b.csv" in page
-        assert_allclose(pd.read_csv(tmp_path / "fit/centers.csv")[["a", "b"]], B[rows])
+        centers = pd.read_csv(tmp_path / "fit/centers.csv", float_precision="round_trip")
+        assert_array_equal(centers[["a", "b"]], B[rows])
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "npy", "zarr", "tif"])

@@ -181,6 +181,29 @@ def test_a_precomputed_matrix_gives_what_its_metric_does(form, tmp_path):
     assert (dfcm.stability(model, cdist(B, B), n_resamples=2) > 0.95).all()
 
 
+@pytest.mark.parametrize("p", [2, 10])
+def test_a_matrix_of_noise_is_no_evidence(p):
+    rng = np.random.default_rng(0)
+    for X, verdict in (rng.normal(size=(300, p)), "none"), (B, "groups"):
+        model = FuzzyCMedoids(3, metric="precomputed", random_state=0).fit(cdist(X, X))
+        assert dfcm.evidence(model, cdist(X, X)).verdict == verdict
+
+
+def test_a_metric_that_tells_no_rows_apart_is_named():
+    with pytest.warns(dfcm.ClusteringWarning, match="only 1 distinct rows for 3 clusters"):
+        FuzzyCMedoids(3, metric="jaccard").fit(IRIS)
+
+
+def test_other_kinds_go_on_from_medoids(tmp_path):
+    X = np.where(np.arange(600).reshape(300, 2) % 3 == 0, np.nan, B)
+    X = np.c_[X, np.where(np.isnan(X).any(axis=1), 0, np.nan)]  # every row has a gap
+    model = FuzzyCMedoids(3, metric="minkowski", metric_params={"p": np.inf}).fit(X)
+    assert dfcm.FuzzyCMeans(init=model).fit(X).n_clusters_ == 3
+    assert FuzzyCMedoids(init=model, metric="canberra").fit(X)._model.distance_name == "canberra"
+    with pytest.raises(ValueError, match="finite numbers or text, and 'p' does not"):
+        model.save(tmp_path / "model.json")
+
+
 def test_rows_with_gaps_go_by_the_values_that_they_have():
     X = np.array([[10, 50], [5, 0], [0, 0]])[y] + 0.1 * B % 0.5
     X[np.arange(0, 300, 2), np.arange(150) % 2] = np.nan
@@ -217,11 +240,16 @@ def test_given_centres_become_rows_and_keep_their_order():
         ({"metric": "pdist"}, B, "one of SciPy's"),
         ({"metric_params": 3}, B, "metric_params must be a dict"),
         ({"metric_params": {"q": 3}}, B, "metric_params does not suit"),
-        ({"metric": "cosine"}, np.r_[B, [[0, 0]]], r"'cosine' gives nan for the rows.*\[0. 0.\]"),
+        (
+            {"metric": "cosine"},
+            np.r_[B, [[0, 0]]],
+            r"got nan from the metric 'cosine', for the rows.*\[0. 0.\]",
+        ),
         ({"metric": lambda a, b: a[0] - b[0]}, B, "not negative"),
         ({"metric": dtw, "checkpoint": "fit.npz"}, B, "holds no code"),
         ({"metric": "precomputed"}, B, r"square.*\(300, 2\)"),
         ({"metric": "precomputed"}, np.eye(9), "similarities"),
+        ({"metric": "precomputed"}, np.triu(cdist(B, B)), "only a triangle"),
         ({"metric": "precomputed"}, np.eye(9) - 1, "Negative"),
         ({"metric": "precomputed"}, np.where(np.eye(9), 0, np.nan), "no NaN"),
     ],

@@ -75,10 +75,21 @@ def test_the_noise_cluster_leaves_no_centre_to_scattered_rows(p, c):
     assert ((model.labels_ < 0) == is_outlier).mean() > 0.99
 
 
-def test_a_small_wide_cluster_is_no_noise():
-    X = np.r_[B, np.random.default_rng(0).normal(80, 8, (45, 2))]
-    for model in FuzzyCMeans(4, noise="auto"), PossibilisticFCM(4):
-        assert same_clusters(model.fit_predict(X), [*y, *[3] * 45])
+@pytest.mark.parametrize("n", [45, 60, 200])
+@pytest.mark.parametrize("c", [1, 3])
+def test_a_small_wide_cluster_is_no_noise(c, n):
+    X = np.r_[np.tile(B[: 100 * c], (3 // c, 1)), np.random.default_rng(n).normal(80, 4, (n, 2))]
+    classes = [*np.tile(y[: 100 * c], 3 // c), *[3] * n]
+    for model in FuzzyCMeans(c + 1, noise="auto"), PossibilisticFCM(c + 1):
+        assert same_clusters(model.fit_predict(X), classes)
+    assert model.radii_[-1] == pytest.approx(4 * 2**0.5, rel=0.2)
+
+
+def test_the_radii_are_those_of_the_clusters_and_not_of_the_start():
+    model = PossibilisticFCM(3, random_state=0).fit(B)
+    for init in model, B[::100], "k-means++":
+        later = PossibilisticFCM(3, init=init, random_state=0).fit(B + 2.5)
+        assert_allclose(np.sort(later.radii_), np.sort(model.radii_), rtol=0.02)
 
 
 @pytest.mark.parametrize(

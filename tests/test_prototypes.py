@@ -108,6 +108,8 @@ def test_the_automatic_count():
     model = MultiPrototypeFCM("auto", random_state=0).fit(X)
     assert same_clusters(model.labels_, classes)
     assert model.count_scores_["n_clusters"] == [*range(2, 31)]
+    with pytest.warns(dfcm.ClusteringWarning, match="each has become a cluster"):
+        assert same_clusters(model.fit_predict(10.0 * y[:, None]), y)
 
 
 def test_rings_are_groups_and_one_cloud_is_not():

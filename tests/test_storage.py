@@ -64,6 +64,17 @@ def test_version_1_models_open(kind):
     assert same_clusters(model.predict(FRAME), y)
 
 
+@pytest.mark.parametrize("name", json.loads((STORED / "memberships-0.2.json").read_text()))
+def test_the_estimators_of_0_2_open_and_resume(name, tmp_path, passes):
+    expected = json.loads((STORED / "memberships-0.2.json").read_text())[name]
+    model = dfcm.load(STORED / f"{name}-1.json")
+    assert_allclose(model.predict_proba(CLOSE[::100]), expected["memberships"], 1e-9, 1e-15)
+    shutil.copy(STORED / f"{name}-2.npz", tmp_path / "fit.npz")
+    resumed = clone(model).set_params(checkpoint=tmp_path / "fit.npz").fit(CLOSE.round(3))
+    assert (passes, resumed.start_) == ([1], None)
+    assert resumed.objective_ == pytest.approx(expected["objective"], rel=1e-6)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -81,6 +81,10 @@ class FuzzyClusterer(
         if self.checkpoint is not None:
             local_path(self.checkpoint)
 
+    def _as_features(self, rows: Rows) -> tuple[Rows, Model]:
+        """The rows and the fitted model, as the tests of `evidence` are to see them."""
+        return rows, self._model
+
     def _n_apart(self, sample: Sample) -> int:
         """For a model that is not round: how many of its clusters stand apart in these rows."""
         raise NotImplementedError
@@ -229,7 +233,7 @@ class FuzzyClusterer(
         found = [Finding("outliers", {"rows": state.outliers.tolist()})] * (len(state.outliers) > 0)
         found += [*state.findings, *self._diagnose(rows, state, model, seed)]
         if named_init and not found and (tiny := tiny_clusters(sizes, rows.n_rows)):
-            noise = {"noise": True} if model.noise else {}
+            noise = {"noise": True} if model.noise or "noise" not in self.get_params() else {}
             found.append(Finding("tiny_clusters", {"clusters": tiny, **noise}))
         if not run.converged and self.tol != 0 and self.n_iter_:
             limits = {"max_iter": int(self.max_iter), "tol": storage.parameters(self).get("tol")}

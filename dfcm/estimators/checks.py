@@ -63,7 +63,7 @@ def counts(n_clusters: Any, fewest: int = 1) -> int | list[int] | None:
 
 
 def initial_centers(given: Any, n_clusters: Any, n_features: int, name: str = "init") -> Any:
-    given = getattr(given, "cluster_centers_", given)
+    given = given._model.plain.centers if hasattr(given, "_model") else given
     centers = check_array(given, dtype=np.float64, ensure_2d=False, input_name=name)
     if centers.shape != (n_clusters, n_features):
         raise ValueError(

@@ -33,6 +33,10 @@ def inherited(estimator: Any) -> dict[str, Any]:
             f"{'an unfitted' if hasattr(earlier, '_rows') else 'a'} {type(earlier).__name__}."
         )
     values = {name: value for name, value in settled(earlier).items() if name in defaults}
+    if type(earlier) is not type(estimator) and not (earlier._HAS_MEANS and estimator._HAS_MEANS):
+        # Between these kinds, m and most metrics do not mean the same.
+        kept = {"n_clusters", *["metric"] * _is(values.get("metric"), "cosine")}
+        values = {name: values[name] for name in kept}
     own = {name: getattr(estimator, name) for name in values}
     c = own.pop("n_clusters")
     if not any(
@@ -44,6 +48,7 @@ def inherited(estimator: Any) -> dict[str, Any]:
             f"fit goes on from; got {c!r}."
         )
     given = {name for name, value in own.items() if not _is(value, defaults[name].default)}
+    given |= {"metric_params"} if "metric" in given else set()
     # A copy, since the model may be the one that is about to change.
     return {name: values[name] for name in values.keys() - given} | {"init": copy(earlier)}
 

@@ -13,7 +13,7 @@ from dfcm.engine import Rows
 from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.pipelines import unwrapped
 from dfcm.fit import local
-from dfcm.models import HARD, Euclidean
+from dfcm.models import HARD, Euclidean, Model
 from dfcm.selection.comparison import MOSTLY
 from dfcm.selection.evidence import Evidence
 from dfcm.start import solve
@@ -54,11 +54,12 @@ def evidence(model: Any, X: Any, sample_weight: Any = None) -> Evidence:
     """
     model, X = unwrapped(model, X)
     with model._rows(X, sample_weight, names=False) as rows:
-        first, *others = (_without_levels(model, view) for view in model._model.views())
-        found = _weigh(rows, model, first)
+        seen, fitted = model._as_features(rows)
+        first, *others = (_without_levels(model, view) for view in fitted.views())
+        found = _weigh(seen, fitted, first)
         for view in others if rows.n_rows >= _ROWS_PER_FEATURE * rows.n_features else []:
             if found.verdict != "groups":
-                other = _weigh(rows, model, view)
+                other = _weigh(seen, fitted, view)
                 found = other if other.verdict == "groups" else found
         return found if model._model.is_round else _by_own_measure(rows, model, found)
 
@@ -85,13 +86,15 @@ def _without_levels(model: FuzzyClusterer, view: Transform | None) -> Transform 
     )
 
 
-def _weigh(rows: Rows, model: FuzzyClusterer, view: Transform | None) -> Evidence:
-    fitted, rng = model._model, np.random.default_rng(0)
+def _weigh(rows: Rows, fitted: Model, view: Transform | None) -> Evidence:
+    rng = np.random.default_rng(0)
     if view:
-        rows = rows.seen(transform=partial(_in_turn, model._transform(), view))
+        rows = rows.seen(transform=partial(_in_turn, rows.view.transform, view))
     # Built anew, it has partial distances at gaps, as the fit's own hard solutions had.
     centers = view(fitted.centers) if view else fitted.plain.centers
-    plain = type(fitted.plain)(centers, model.m_ or HARD, fitted.noise)
+    plain = type(fitted.plain)(
+        centers, fitted.attributes().get("m_", fitted.m) or HARD, fitted.noise
+    )
     pilot = draw_pilot(rows, type(plain), 1, len(centers), rng)
     subsets = subsets_for(rows, pilot, plain, local.new_seed(rng))
     task = partial(solve.weigh_evidence, plain, pilot.sample, local.new_seed(rng))

@@ -20,7 +20,7 @@ from dfcm.fit import local
 from dfcm.fit.refine import Progress
 from dfcm.models import HARD, Euclidean, Medoids, Model, dissimilarity
 from dfcm.preprocessing import Preprocessing
-from dfcm.selection import diagnosis, medoids
+from dfcm.selection import medoids
 from dfcm.selection.comparison import scored
 from dfcm.selection.count import Count
 from dfcm.start import solve
@@ -29,6 +29,7 @@ from dfcm.start.pilot import Pilot, draw_pilot, measured
 from dfcm.start.subsets import FEWEST_SUBSETS
 
 _MOST_COUNTS = 20  # that "auto" tries; each takes a search of its own
+_LANDMARKS = 100  # rows of a precomputed matrix, that stand for all
 _TABLES = 200  # of c x c distances, that the candidates of many medoids take
 
 
@@ -154,9 +155,7 @@ class FuzzyCMedoids(FuzzyClusterer):
             start = divide_and_conquer(rows, pilot, self._plan(pilot, count.chosen), rng)
             model, subsets, matching = start.model, start.subsets, start.matching
         else:
-            given = getattr(getattr(self.init, "_model", None), "plain", None)
-            centers = self.init if given is None else given.centers
-            centers = checks.initial_centers(centers, self.n_clusters, rows.n_features)
+            centers = checks.initial_centers(self.init, self.n_clusters, rows.n_features)
             model, count = pilot.like.with_centers(centers), Count(len(centers), {}, [])
             subsets = subsets_for(
                 rows, pilot, model, local.new_seed(rng), n_drawn=medoids.sample_size
@@ -195,8 +194,21 @@ class FuzzyCMedoids(FuzzyClusterer):
         return medoids.best_count(counts, rows.executor.map(task, counts))
 
     def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[Finding]:
-        pilot = state.pilot or self._pilot(rows, np.random.default_rng(seed))
-        return diagnosis.too_few_rows(pilot.sample.without(state.outliers), self.cluster_sizes_)
+        """A medoid's own row is in its cluster, unless the metric takes it for another medoid."""
+        distinct, c = int(np.count_nonzero(self.cluster_sizes_)), len(model.centers)
+        return [Finding("few_distinct_rows", {"distinct": distinct, "n_clusters": c})] * (
+            distinct < c
+        )
+
+    def _as_features(self, rows: Rows) -> tuple[Rows, Model]:
+        """The columns of a precomputed matrix are no features, and would always vary together."""
+        if not self.__sklearn_tags__().input_tags.pairwise:
+            return super()._as_features(rows)
+        embed = dissimilarity.embedding(rows.draw(_LANDMARKS, 0).values)
+        (rows := rows.seen(transform=embed)).n_features = len(
+            (centers := embed(self._model.centers)).T
+        )
+        return rows, Euclidean(centers, self._model.m)
 
     def _adopt(self, model: Model, preprocessing: Preprocessing | None) -> None:
         super()._adopt(model.finished(), preprocessing)  # type: ignore[attr-defined]
@@ -216,6 +228,13 @@ def _check_distances(X: Any) -> None:
     with open_rows(X) as rows:
         rule = "With metric='precomputed', X must be a square matrix of distances"
         rows.sum(partial(_check_piece, rule, (rows.n_rows, rows.n_features)))
+        values, _, numbers = rows.draw(_LANDMARKS, 0)
+    corner = values[:, numbers]
+    if (gap := np.abs(corner - corner.T).max()) > dissimilarity.ROUNDING * corner.max():
+        raise ValueError(
+            f"{rule}, the same above its diagonal as below; they differ by {gap:g}. Is it only a "
+            "triangle?"
+        )
 
 
 def _check_piece(rule: str, shape: tuple[int, int], piece: Block) -> int:

@@ -40,7 +40,7 @@ class PossibilisticFCM(FuzzyCMeans):
     m : float above 1 or "auto", default="auto"
         The fuzzifier, of both memberships and typicalities: the paper's m and η.
     init : {"divide-and-conquer", "k-means++", "random"}, centres or a fitted estimator
-        As in `FuzzyCMeans`. The radii are measured anew.
+        As in `FuzzyCMeans`, but it first fits a sample from them, to measure the radii.
     $subsets
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances are 1 - cos.
@@ -133,6 +133,8 @@ class PossibilisticFCM(FuzzyCMeans):
         subsets = state.subsets or subsets_for(
             rows, pilot, fuzzy, local.new_seed(rng), n_drawn=self._plan(rows).n_drawn
         )
+        if state.matching is None:  # the radii mean nothing until the centres are in their clusters
+            (fuzzy,) = subsets.run(partial(solve.settle, fuzzy))
         b = None if isinstance(self.typicality_weight, str) else float(self.typicality_weight)
         (model,) = subsets.run(partial(solve.add_typicalities, _MODELS[self.metric], fuzzy, b))
         return state._replace(runs=[Progress(model)], subsets=subsets)

@@ -2,7 +2,9 @@
 
 import math
 import os
+import sys
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from dfcm.findings import Finding
 from dfcm.fit.refine import Progress
 from dfcm.models import HARD, Euclidean, Model, Prototypes
 from dfcm.selection import diagnosis, joining
+from dfcm.selection.count import are_codes
 from dfcm.start import solve
 from dfcm.start.divide import Plan, divide_and_conquer
 from dfcm.start.pilot import Pilot, draw_pilot
@@ -154,7 +157,12 @@ class MultiPrototypeFCM(FuzzyClusterer):
 
         # Among few rows, equal ones count once.
         n = pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable
-        k, counts = self._n_prototypes(n), self._counts(n)
+        k, counts, found = self._n_prototypes(n), self._counts(n), pilot.findings
+        if not isinstance(self.n_clusters, Integral):
+            distinct = pilot.sample.distinct().size
+            if are_codes(distinct, pilot.n_usable) and distinct in self._counts(sys.maxsize):
+                counts = [distinct]  # single points have no neighbours to be joined by
+                found = [*found, Finding("each_row_a_cluster", {"distinct": distinct})]
         size = (
             _SUBSET_ROWS * k
             if self.subset_size == "auto" and n >= 3 * _SUBSET_ROWS * k
@@ -165,7 +173,7 @@ class MultiPrototypeFCM(FuzzyClusterer):
         ((model, count),) = start.subsets.run(
             partial(solve.join_cells, start.model, pilot.sample, counts, m)
         )
-        found, scores = pilot.findings + count.findings, {"count_scores_": count.table or None}
+        found, scores = found + count.findings, {"count_scores_": count.table or None}
         return State(
             [Progress(model)],
             pilot.spread,

@@ -246,9 +246,23 @@ def write_centers(data: Dataset, model: Any, path: str | os.PathLike[str]) -> No
     with writing(local_path(path)), replacing(path) as draft, draft.open("wb") as file:
         file.write(csv_line(["cluster", *beside(data.features, ["cluster"])]))
         texts = [iso_time if feature.kind == TIME else repr for feature in features_of(model)]
-        for cluster, center in enumerate(input_centers(model).tolist()):
+        for cluster, center in enumerate(_exact(data, model).tolist()):
             cells = (text(value) for text, value in zip(texts, center, strict=True))
             file.write(csv_line([str(cluster), *cells]))
+
+
+def _exact(data: Dataset, model: Any) -> Array:
+    """The centres. Medoids are read again, since scaling there and back leaves 1e-17 for a 0."""
+    centers, numbers = input_centers(model), getattr(model, "medoid_indices_", None)
+    if numbers is None:
+        return centers
+    centers = centers.copy()
+    for chunk in data.chunks:
+        if len(own := np.flatnonzero([int(number) in chunk.rows for number in numbers])):
+            rows = chunk.load()[numbers[own] - chunk.rows.start]
+            is_same = np.isclose(rows, centers[own], 1e-5, 1e-5 * np.nanmax(np.abs(rows)))
+            centers[own] = np.where(is_same, rows, centers[own])
+    return centers
 
 
 def read_centers(data: Dataset, path: str, preprocessing: Preprocessing) -> Array:

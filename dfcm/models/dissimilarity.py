@@ -14,6 +14,7 @@ Metric = str | Callable[..., float]
 PRECOMPUTED = "precomputed"
 _ALIASES = {"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}
 ROUNDING = 1e-6  # of the largest distance, by which another may fall below 0
+_SLIGHT_AXIS = 0.01  # of the widest one's variance; an embedding leaves out narrower axes
 _REMEMBERED = 2**19  # pairs, which take about 100 MB: all those of a thousand rows
 
 
@@ -86,9 +87,10 @@ class Dissimilarity(NamedTuple):
         if (wrong := ~np.isfinite(table) | (table < -ROUNDING * largest)).any():
             i, j = np.argwhere(wrong)[0]
             pair = (np.array2string(own, threshold=8, precision=4) for own in (rows[j], medoids[i]))
+            cause = f" from the metric {self.name!r}, for the rows {' and '.join(pair)}"
             raise ValueError(
-                f"Distances must be finite and not negative, but the metric {self.name!r} gives "
-                f"{table[i, j]:g} for the rows {' and '.join(pair)}."
+                f"Distances must be finite and not negative; got {table[i, j]:g}"
+                f"{cause * (self.metric != PRECOMPUTED)}."
             )
         table.clip(0, out=table)
 
@@ -117,6 +119,23 @@ def _of_bytes(function: Callable[..., float], a: bytes, b: bytes) -> float:
     return function(np.frombuffer(a).copy(), np.frombuffer(b).copy())
 
 
+def embedding(landmarks: Array) -> Callable[[Array], Array]:
+    """From some rows of a precomputed matrix, a map of any of its rows to points as far apart.
+
+    This is classical multidimensional scaling of those rows, among which the others are placed.
+    """
+    columns = landmarks.argmin(axis=1)
+    squares = np.square(landmarks[:, columns], dtype=np.float64)
+    means = squares.mean(axis=0)
+    sizes, axes = np.linalg.eigh((means[:, None] + means - squares - means.mean()) / 2)
+    kept = sizes >= _SLIGHT_AXIS * sizes[-1]
+    return partial(_placed, columns, means, axes[:, kept] / np.sqrt(4 * sizes[kept].clip(1e-300)))
+
+
+def _placed(columns: Array, means: Array, axes: Array, rows: Array) -> Array:
+    return np.einsum("jk,kf->jf", means - np.square(rows[:, columns], dtype=np.float64), axes)  # type: ignore[no-any-return]
+
+
 def name_of(metric: Any) -> str:
     while hasattr(metric, "func"):  # as a partial has
         metric = metric.func
@@ -126,11 +145,12 @@ def name_of(metric: Any) -> str:
 def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """A metric's keywords as a file holds them."""
     arrays = {name: np.asarray(value) for name, value in options.items()}
-    for name in (name for name, array in arrays.items() if array.dtype.kind not in "biufU"):
-        if options[name] is not None:
+    for name, array in arrays.items():
+        is_number = array.dtype.kind in "biuf" and np.isfinite(array).all()
+        if not (is_number or array.dtype.kind == "U" or options[name] is None):
             raise ValueError(
-                f"To be saved, metric_params must hold numbers or text; {name!r} does not. Bind it "
-                "to the function instead, as functools.partial does."
+                f"To be saved, metric_params must hold finite numbers or text, and {name!r} does "
+                "not. Bind it to a function instead, as functools.partial does."
             )
     return {name: array.tolist() for name, array in arrays.items()}
 

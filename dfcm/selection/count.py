@@ -122,9 +122,14 @@ def _rows_seen(sample: Sample, n_rows: int) -> int:
     return min(n_rows, max(sample.size, FEW_ROWS))
 
 
+def are_codes(distinct: int, n_rows: int) -> bool:
+    """Whether so few values repeat so often that each may be a cluster."""
+    return distinct <= min(_FEW_VALUES, n_rows / _REPEATS)
+
+
 def _limit(sample: Sample, distinct: int, n_rows: int) -> int:
     """The largest count to trust the indices at: all reward a cluster for each value."""
-    if distinct <= min(_FEW_VALUES, n_rows / _REPEATS):
+    if are_codes(distinct, n_rows):
         return max(2, distinct)
     on_a_grid = distinct < _rows_seen(sample, n_rows) / 2
     by_values = (distinct + 2) / (_VALUES_PER_CLUSTER + on_a_grid)

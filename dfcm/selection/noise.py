@@ -30,17 +30,18 @@ def noise_square(sample: Sample, like: Model, c: int, seed: int) -> float:
     """A squared distance that the rows of the widest of c clusters do not reach.
 
     Scattered rows may be noise, or a wide cluster. So the clusters are found once among the bulk of
-    the rows, and once at the generous distance that `like` comes with. The latter holds only if
-    more of its clusters stand apart.
+    the rows, from the generous distance that `like` comes with, and once among all rows. The latter
+    holds only if more of its clusters stand apart.
     """
     finest = 0 if like.units else float(_GRID_STEPS * local.resolutions(sample).max())
-    wide = local.seeded(sample, like, c, local.SWAPS, seed)
-    bulk = _settled(sample, wide, _around_the_bulk, finest, seed)
-    tight = _settled(sample, bulk, _around_the_widest, finest, seed)
+    tight = local.seeded(sample, like, c, local.SWAPS, seed)
+    for rule in _around_the_bulk, _around_the_widest:
+        tight = _settled(sample, tight, rule, finest, seed)
     if local.sizes(sample, tight).sum() > (1 - _LEAST_SHARE) * sample.weights.sum():
         return tight.noise
+    wide = local.seeded(sample, like.replaced(noise=0.0), c, local.SWAPS, seed)
     wide = _settled(sample, wide, _around_the_widest, finest, seed)
-    return max(tight, wide, key=partial(_n_clear, sample)).noise
+    return max(tight, wide, key=partial(_n_clear, sample)).noise or tight.noise
 
 
 def _n_clear(sample: Sample, hard: Model) -> int:

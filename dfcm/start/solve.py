@@ -178,6 +178,13 @@ def choose_noise(like: Model, c: int, seed: int, pool: Pool) -> float:
     return noise.noise_square(_common(pool, c), like, c, seed)
 
 
+def settle(start: Model, pool: Pool) -> Model:
+    """FCM from any centres. Its noise cluster comes last, or it could take their rows at once."""
+    sample = _common(pool, len(start.centers))
+    rough = local.search(sample, start.replaced(noise=0.0), local.ROUGH)
+    return local.search(sample, rough.replaced(noise=start.noise), local.CONVERGED)
+
+
 def add_typicalities(kind: type[Possibilistic], fuzzy: Model, b: float | None, pool: Pool) -> Model:
     """The possibilistic model at these centres, with this weight or the largest that suits it."""
     sample = _common(pool, len(fuzzy.centers))
