@@ -95,6 +95,15 @@ def test_the_hard_cost_is_within_a_hundredth_of_pams(X, c, metric):
     assert distances[medoids].min(axis=0).sum() < 1.01 * naive.pam(distances, range(c))
 
 
+def test_the_start_is_each_matched_groups_weighted_medoid():
+    start = FuzzyCMedoids(3, n_subsets=7, random_state=0).fit(B).start_
+    for center, own, counted in zip(
+        start.centers, start.global_matrix, start.included, strict=True
+    ):
+        members, sizes = (k[np.arange(7), own] for k in (start.subset_centers, start.subset_sizes))
+        assert_array_equal(center, members[(cdist(members, members) @ (sizes * counted)).argmin()])
+
+
 def test_the_passes_choose_among_the_candidates_on_all_rows():
     X = colours(60_000)
     model = FuzzyCMedoids(12, metric="manhattan", random_state=0).fit(X)

@@ -55,7 +55,8 @@ def summarize(args: Namespace, outcome: Outcome, results: Sequence[str]) -> None
             headline += ", at the means of the training pixels"
         elif fitted:
             ending = "converged" if model.converged_ else "not converged"
-            headline += f", objective {model.objective_:.6g}, {ending} after {model.n_iter_} passes"
+            passes = f"{model.n_iter_} pass{'es' * (model.n_iter_ != 1)}"
+            headline += f", objective {model.objective_:.6g}, {ending} after {passes}"
         else:
             headline += "; the means of the new rows"
         say(*outcome.notes, "", headline, "", *_clusters(outcome, fitted), "")
