@@ -154,11 +154,16 @@ class Shapes(NamedTuple):
         """
         if self.diagonal:
             return steps * _gains(1 - (missed * self.precisions)[:, 0])
-        whiteners = self.whiteners
-        lacking, axes = np.linalg.eigh(whiteners @ missed @ whiteners.mT)
-        axes = whiteners.mT @ axes
-        further = (steps[:, None] @ axes) * _gains(1 - lacking)[:, None]
-        return steps + (further @ axes.mT @ missed)[:, 0]  # type: ignore[no-any-return]
+        # Only the features that have gaps are affected, and they are often few.
+        gappy = np.flatnonzero(diagonals(missed).any(axis=0))
+        among = np.ix_(range(len(steps)), gappy, gappy)
+        roots, missed = np.linalg.cholesky(self.precisions[among]), missed[among]
+        lacking, axes = np.linalg.eigh(roots.mT @ missed @ roots)
+        slopes = np.linalg.solve(roots, self.precisions[:, gappy] @ steps[..., None])
+        further = axes @ (axes.mT @ slopes * _gains(1 - lacking)[..., None])
+        steps = steps.copy()
+        steps[:, gappy] += (missed @ roots @ further)[..., 0]
+        return steps
 
 
 def _gains(seen: Array) -> Array:

@@ -17,8 +17,11 @@ _PLACES, _BANDWIDTH = np.linspace(-0.2, 1.2, 15), 0.12  # with one centre at 0 a
 
 def resolves(model: Ellipsoidal) -> bool:
     """Whether each two clusters have centres apart, or else lie across each other."""
-    close = np.argwhere(np.triu(~(model.center_distances(model) >= RESOLVED), 1))
-    return all(_cross(model, pair) for pair in close)
+    return all(_cross(model, pair) for pair in close_pairs(model))
+
+
+def close_pairs(model: Ellipsoidal) -> Array:
+    return np.argwhere(np.triu(~(model.center_distances(model) >= RESOLVED), 1))
 
 
 def are_separate(sample: Sample, model: Ellipsoidal, u: Array) -> bool:

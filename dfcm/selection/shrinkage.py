@@ -1,5 +1,6 @@
 """KM-FCM's shrinkage: the least at which its fuzzy clusters stay those that it started from."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -52,13 +53,27 @@ def softened(sample: Sample, hard: Mahalanobis, m: float) -> tuple[Mahalanobis, 
     alike = form == "spherical" or (form == "diag" and sharing != "free")
     if hard.features.wide and not alike and shows_correlations(sample.size / c, hard.features):
         moments = hard.linked().hard_moments(*sample[:2])
-    for shrinkage in ladder[-1:] if alike else ladder:
-        fuzzy = hard.replaced(shrinkage=shrinkage, m=fuzzifier.on_trial(m))
-        fuzzy = fuzzy.with_moments(moments.held(diagonal=shrinkage == 1))
-        for steps in _STEPS:
-            if not (resolved := overlap.resolves(fuzzy := fit(sample, fuzzy, steps))):
-                break
-        if resolved and fuzzifier.keeps_clusters(sample, solution, fuzzy):
+
+    @cache
+    def trial(shrinkage: float, stage: int) -> Mahalanobis | None:
+        """The model after this stage of steps, unless its clusters have run together."""
+        if stage:
+            before = trial(shrinkage, stage - 1)
+        else:
+            before = hard.replaced(shrinkage=shrinkage, m=fuzzifier.on_trial(m))
+            before = before.with_moments(moments.held(diagonal=shrinkage == 1))
+        after = before and fit(sample, before, _STEPS[stage])
+        return after if after and overlap.resolves(after) else None
+
+    # Full shrinkage is the cheapest trial, and clusters that merge in it do so with freer shapes
+    # too. Only those that cross need their shapes to stay apart.
+    if alike or not (
+        trial(1.0, 0) or len(overlap.close_pairs(least_shrunk(sample, hard, moments)))
+    ):
+        ladder = ladder[-1:]
+    for shrinkage in ladder:
+        fuzzy = trial(shrinkage, len(_STEPS) - 1)
+        if fuzzy and fuzzifier.keeps_clusters(sample, solution, fuzzy):
             return fit(sample, fuzzy.with_m(m), _STEPS[0]), True
     plain = local.search(sample, hard.plain.with_m(m), local.CONVERGED)
     shapes = Shapes.spheres(c, hard.features, diagonal=True)
