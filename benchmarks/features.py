@@ -1,6 +1,6 @@
 """Every feature through NumPy, a LocalCluster and the command, at a usual size and ten times that.
 
-Each time is given over that of a plain `FuzzyCMeans` fit, at the same size and by the same interface.
+Each time is over that of a plain `FuzzyCMeans` fit, at the same size and by the same interface.
 """
 
 import subprocess
@@ -49,7 +49,7 @@ def segmented(image, **options):
 
 def command(flags, path):
     words = [*flags.format(folder=path.parent).split(), str(path)]
-    out = path.parent / ("plain" if flags == f"fit -c {C}" else "out")
+    out = path.parent / ("plain" if flags == f"fit -c {C}" else words[0])
     subprocess.run(
         [sys.executable, "-m", "dfcm", *words, "-o", out], capture_output=True, check=True
     )
@@ -69,8 +69,8 @@ def compare(features, inputs, save):
                     given = save(X, Path(folder))
                 for name, (function, flags) in features.items():
                     work = flags and partial(command, flags) if interface == "command" else function
-                    if work and interface != "command" and size == next(iter(inputs)):
-                        work(given)  # loads the kernels
+                    if work and interface != "command" and "automatic" not in name:
+                        work(given[: len(given) // 10])  # loads the kernels
                     found = work and seconds(partial(work, given), 0.3)[0]
                     times.setdefault(name, {})[f"{interface}, {size}"] = found
     (plain, first), *others = times.items()

@@ -106,6 +106,15 @@ def test_ellipsoids_stop_sooner_on_many_rows_and_at_the_same_clusters(kind):
     assert (auto.labels_ == full.labels_).mean() > 0.99
 
 
+def test_ellipsoids_take_most_steps_on_a_sample(monkeypatch):
+    X = colours(200_000)
+    sampled = GathGeva(5, random_state=0).fit(X)
+    monkeypatch.setattr("dfcm.start.ellipsoids.sample_size", lambda *given: 0)
+    plain = GathGeva(5, random_state=0).fit(X)
+    assert sampled.n_iter_ < plain.n_iter_ / 2
+    assert sampled.objective_ == pytest.approx(plain.objective_, rel=1e-4)
+
+
 def test_threads_change_no_bit_and_chunks_only_rounding():
     def centers(X, threads):
         with dask.config.set(num_workers=threads):

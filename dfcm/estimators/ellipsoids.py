@@ -90,6 +90,8 @@ class EllipsoidClusterer(FuzzyClusterer):
         # Among few rows, equal ones count once.
         many = self._n_cells(pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable)
         plan = Plan(many, HARD, 0.0, self.n_subsets, self.subset_size, solver=solve_cells)
+        if self.tol == "auto" and self.max_iter > 1:
+            plan = plan._replace(n_drawn=ellipsoids.sample_size)
         counts = counts or list(range(self._FEWEST, many + 1))
         choose = self._chooser(counts, features)
         start, model, table = ellipsoids.start_ellipsoids(

@@ -11,8 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from dfcm.arrays import Array
 from dfcm.engine import Block, Rows
-from dfcm.engine.sample import Sample
-from dfcm.fit import local
+from dfcm.engine.sample import Drawn, Sample
+from dfcm.fit import local, stopping
+from dfcm.fit.refine import Progress, descend
+from dfcm.fit.sample_totals import whole_totals
 from dfcm.models import Model
 from dfcm.models.covariances import Features
 from dfcm.models.mahalanobis import E
@@ -24,6 +26,7 @@ from dfcm.start.standardize import ROUNDING, feature_scales, standardize
 
 MOST_STARTING_CLUSTERS = 64  # the walk's time grows as the square of this
 _WALK_ROWS, _WALK_ROWS_PER_CLUSTER = 4096, 60  # enough for the covariances of the last clusters
+_GROWTH, _MOST_BYTES, _MOST_STEPS = 8, 2**26, 300  # of the samples that come before all rows
 
 Table = dict[str, list[Any]]  # by column
 # It gets a uniform sample and a larger one of the subsets, both standardised, and the cells.
@@ -84,7 +87,8 @@ def start_ellipsoids(
         cells = cells.with_centers(
             _paper_start(sample, pilot, plan.counts, init, local.new_seed(rng))
         )
-    ((model, table),) = start.subsets.run(partial(_choose, choose, sample, cells))
+    size = plan.n_drawn(sample, pilot.n_usable, fewest) if plan.n_drawn else 0
+    ((model, table),) = start.subsets.run(partial(_choose, choose, sample, cells, size))
     matching = replace(
         start.matching,
         centers=origin + start.matching.centers * spreads,
@@ -116,7 +120,27 @@ def _paper_start(sample: Sample, pilot: Pilot, c: int, init: str, seed: int) -> 
     return local.search(sample, model, local.CONVERGED).centers
 
 
-def _choose(choose: Chooser[E], uniform: Sample, cells: Model, pool: Pool) -> tuple[E, Table]:
+def _choose(
+    choose: Chooser[E], uniform: Sample, cells: Model, size: int, pool: Pool
+) -> tuple[E, Table]:
     sample = pool.sample(max(_WALK_ROWS, _WALK_ROWS_PER_CLUSTER * len(cells.centers)))
     with threadpool_limits(1, "blas"):  # or the rounding would follow this machine's threads
-        return choose(uniform, sample, cells)
+        model, table = choose(uniform, sample, cells)
+        return _on_growing_samples(model, size, pool.drawn), table
+
+
+def sample_size(like: Sample, n_rows: int, c: int) -> int:
+    """The rows on which to take most steps, before any pass over all; 0 where those are cheap."""
+    size = int(min(n_rows / _GROWTH, _MOST_BYTES / like.row_bytes))
+    return size if size >= stopping.LARGE else 0
+
+
+def _on_growing_samples(model: E, size: int, drawn: Drawn) -> E:
+    """In a continuum, ellipsoids creep on for a hundred steps. Few rows show the way as well."""
+    if size < stopping.LARGE:
+        return model
+    model = _on_growing_samples(model, size // _GROWTH, drawn)
+    shift = stopping.least_shift("auto", model, size, 1.0)
+    return descend(
+        partial(whole_totals, drawn.first(size)), Progress(model), _MOST_STEPS, shift
+    ).model
