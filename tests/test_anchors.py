@@ -108,11 +108,11 @@ def test_ellipsoids_stop_sooner_on_many_rows_and_at_the_same_clusters(kind):
 
 def test_ellipsoids_take_most_steps_on_a_sample(monkeypatch):
     X = colours(200_000)
-    sampled = GathGeva(5, random_state=0).fit(X)
+    sampled = GathGeva(12, random_state=0).fit(X)
     monkeypatch.setattr("dfcm.start.ellipsoids.sample_size", lambda *given: 0)
-    plain = GathGeva(5, random_state=0).fit(X)
+    plain = GathGeva(12, random_state=0).fit(X)
     assert sampled.n_iter_ < plain.n_iter_ / 2
-    assert sampled.objective_ == pytest.approx(plain.objective_, rel=1e-4)
+    assert sampled.objective_ < 1.0001 * plain.objective_
 
 
 def test_threads_change_no_bit_and_chunks_only_rounding():

@@ -285,6 +285,7 @@ def test_help_loads_no_heavy_library():
     assert not imported & {"dask", "matplotlib", "numba", "pandas", "pyarrow", "sklearn"}
 
 
+@pytest.mark.slow
 def test_the_demo_segments_a_photograph(quick, run):
     assert run("demo")["n_rows"] == 427 * 640
     with Image.open("dfcm-demo/labels.png") as labels:

@@ -22,6 +22,8 @@ from rasters import save, scene
 from dfcm import FuzzyCMeans, io
 from dfcm.cli import main
 
+pytestmark = pytest.mark.slow
+
 rng = np.random.default_rng(0)
 X = rng.normal(size=(3000, 2)) + 4 * np.eye(3, 2)[rng.integers(3, size=3000)]
 

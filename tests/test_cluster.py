@@ -29,7 +29,7 @@ from dfcm.estimators import base
 from dfcm.fit import local
 from dfcm.start import solve
 
-pytestmark = pytest.mark.filterwarnings("ignore:Sending large graph")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Sending large graph")]
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ from dfcm.engine import lazy, open_rows
 from dfcm.engine.executor import current_executor
 from dfcm.plot.sampled import Sampled
 
-pytestmark = pytest.mark.filterwarnings("ignore:Sending large graph")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Sending large graph")]
 KINDS = FuzzyCMeans, PSOFuzzyCMeans, KMFCM, GathGeva
 
 

@@ -16,7 +16,7 @@ from hosts import require_jobqueue, run
 
 from dfcm.deploy import CLUSTERS, connect
 
-pytestmark = pytest.mark.filterwarnings("ignore:OAR Job memory")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:OAR Job memory")]
 SUBMIT = {
     "htcondor": "condor_submit",
     "lsf": "bsub",

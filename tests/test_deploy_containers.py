@@ -3,8 +3,11 @@
 import json
 import re
 
+import pytest
 import yaml
 from hosts import DEPLOY, require, run
+
+pytestmark = pytest.mark.slow
 
 CONTAINERS = DEPLOY / "containers"
 

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import pytest
 from hosts import DEPLOY, Network, run, wait_until
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = DEPLOY / "hosts"
 
 JOIN = """

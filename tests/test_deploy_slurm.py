@@ -13,6 +13,8 @@ import pandas as pd
 import pytest
 from hosts import DEPLOY, PATIENCE, Network, require, require_jobqueue, wait_until
 
+pytestmark = pytest.mark.slow
+
 SLURM_CONF = """
 ClusterName=test
 SlurmctldHost={node}(127.0.0.1)

@@ -23,6 +23,7 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.slow
 def test_examples_run(page, tmp_path):
     (tmp_path / "example.py").write_text(EXAMPLES[page], "utf-8")
     run = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)

@@ -109,6 +109,7 @@ def test_a_rare_cluster_is_in_the_bounded_sample_for_any_chunks():
     assert_allclose(lines.overall, RARE.mean(axis=0), atol=0.05)
 
 
+@pytest.mark.slow
 def test_refits_run_on_the_workers_and_give_the_same():
     model = fitted(CLOUD, 4)
     on_threads = stability(model, CLOUD, n_resamples=6)

@@ -16,7 +16,10 @@ import zarr
 from PIL import Image
 from rasters import PLACE, save, scene
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits"),
+]
 MEMORY = {resource.RLIMIT_AS: 3 << 30}
 
 REFUSALS = """

@@ -13,6 +13,8 @@ from hosts import PATIENCE
 
 from dfcm.kernels.jit import kernel
 
+pytestmark = pytest.mark.slow
+
 SINGLE, DOUBLE = np.float32([1, 2]), np.float64([3, 4])
 
 

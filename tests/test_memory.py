@@ -10,6 +10,8 @@ from hosts import PATIENCE
 
 from dfcm.engine.memory import fits_in_memory
 
+pytestmark = pytest.mark.slow
+
 LIMITED = """
 import resource
 import dask, dask.array as da, dask.dataframe as dd, numpy as np, psutil

@@ -277,6 +277,7 @@ def test_a_cluster_keeps_its_own_colour_among_any_number():
     assert_array_equal(colors[:30], plot.cluster_colors(30))
 
 
+@pytest.mark.slow
 def test_a_figure_shows_itself_without_pyplot():
     code = """import sys, dfcm
 assert dfcm.plot.segmentation([[0, 1]])._repr_png_().startswith(b"\\x89PNG")

@@ -69,6 +69,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("model", "X", "expected"), CASES.values(), ids=CASES)
+@pytest.mark.slow
 def test_every_kind_of_loaded_model_is_described(model, X, expected, tmp_path):
     model.set_params(random_state=0).fit(X).save(tmp_path / "model.json")
     page = report(load(tmp_path / "model.json"), X)
@@ -87,6 +88,7 @@ def test_every_kind_of_loaded_model_is_described(model, X, expected, tmp_path):
         ([300, 300], [[0.5, 2], [0.5, 2]], "The longest cluster is 3."),
     ],
 )
+@pytest.mark.slow
 def test_uneven_clusters_are_sent_to_gath_geva(sizes, shapes, expected):
     classes = np.repeat([0, 1], sizes)
     X = np.random.default_rng(0).normal(size=(len(classes), 2))

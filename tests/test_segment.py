@@ -144,6 +144,7 @@ def test_lazy_images_give_the_same_lazily_for_any_chunks(chunks):
     assert eager.corrected.shape == LARGE.shape
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_what_threads_do():
     image = da.from_array(LARGE, (1, 200, 200))
     on_threads = segment(image, fcm(), channel_axis=0, **ALL).memberships.compute()
@@ -270,6 +271,7 @@ def test_the_command_gives_what_segment_does_in_any_parts(kept, nodata, monkeypa
 
 
 @pytest.mark.usefixtures("quick")
+@pytest.mark.slow
 def test_the_command_names_the_flag_and_works_on_a_cluster(run):
     volume = np.repeat(NOISY[..., None], 4, axis=2) + RNG.normal(0, 5, (120, 100, 4)).astype("f4")
     nibabel.save(nibabel.Nifti1Image(volume, np.diag([1, 1, 4, 1])), "t1.nii.gz")

@@ -117,6 +117,7 @@ def passes(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_killed_fit_goes_on_from_its_last_pass(kind, tmp_path, passes):
     np.save(tmp_path / "B.npy", B)
     assert (
@@ -255,6 +256,7 @@ def test_another_file_is_not_overwritten(tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_read_only_install_and_home(tmp_path):
     # Files in place of the cache folders bar even root from writing there.
     copy = tmp_path / "dfcm"
