@@ -57,6 +57,13 @@ def test_shapes_that_centres_cannot_follow(name):
     assert adjusted_rand_score(classes, model.predict(X)) > 0.97
 
 
+def test_a_rare_far_cluster_is_not_lost():
+    X, classes = make_moons(400_000, noise=0.06, random_state=0)
+    X, classes = np.r_[X, B[:40] / 9 + 20], [*classes, *[2] * 40]
+    model = MultiPrototypeFCM(3, random_state=0).fit(X)
+    assert sorted(model.cluster_sizes_) == pytest.approx([40, 200_000, 200_000], abs=5)
+
+
 def test_overlapping_clusters_are_cut_spectrally():
     X, classes, _ = blobs([700] * 3, 8, gap=3.5)
     best = adjusted_rand_score(classes, FuzzyCMeans(3).fit_predict(X))

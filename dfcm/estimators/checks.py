@@ -62,6 +62,12 @@ def counts(n_clusters: Any, fewest: int = 1) -> int | list[int] | None:
     return sorted({int(c) for c in n_clusters})
 
 
+def counts_to_try(n_clusters: Any, n_rows: int, most: int) -> list[int]:
+    """The counts that are asked, or for "auto" those up to the root of the rows and to `most`."""
+    asked, most = counts(n_clusters), max(2, min(math.isqrt(n_rows), most))
+    return [asked] if isinstance(asked, int) else asked or [*range(2, most + 1)]
+
+
 def initial_centers(given: Any, n_clusters: Any, n_features: int, name: str = "init") -> Any:
     given = given._model.plain.centers if hasattr(given, "_model") else given
     centers = check_array(given, dtype=np.float64, ensure_2d=False, input_name=name)

@@ -1,6 +1,5 @@
 """Fuzzy c-medoids: centres that are real rows, under any distance."""
 
-import math
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -23,7 +22,7 @@ from dfcm.preprocessing import Preprocessing
 from dfcm.selection import medoids
 from dfcm.selection.comparison import scored
 from dfcm.selection.count import Count
-from dfcm.start import solve
+from dfcm.start import variants
 from dfcm.start.divide import Plan, divide_and_conquer, subsets_for
 from dfcm.start.pilot import Pilot, draw_pilot, measured
 from dfcm.start.subsets import FEWEST_SUBSETS
@@ -144,9 +143,7 @@ class FuzzyCMedoids(FuzzyClusterer):
         checks.room(f"{c:,} medoids of {n_features:,} features", c * n_features, distances)
 
     def _counts(self, n_rows: int) -> list[int]:
-        asked = checks.counts(self.n_clusters)
-        most = max(2, min(math.isqrt(n_rows), _MOST_COUNTS))
-        return [asked] if isinstance(asked, int) else asked or [*range(2, most + 1)]
+        return checks.counts_to_try(self.n_clusters, n_rows, _MOST_COUNTS)
 
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
         pilot, matching = self._pilot(rows, rng), None
@@ -161,7 +158,7 @@ class FuzzyCMedoids(FuzzyClusterer):
                 rows, pilot, model, local.new_seed(rng), n_drawn=medoids.sample_size
             )
         m = None if isinstance(self.m, str) else float(self.m)
-        (model,) = subsets.run(partial(solve.soften_medoids, model, m, local.new_seed(rng)))
+        (model,) = subsets.run(partial(variants.soften_medoids, model, m, local.new_seed(rng)))
         found, scores = pilot.findings + count.findings, {"count_scores_": count.table or None}
         return State(
             [Progress(model)], pilot.spread, subsets.outliers, found, scores, pilot, matching
@@ -172,7 +169,7 @@ class FuzzyCMedoids(FuzzyClusterer):
         size, wanted = self.subset_size, medoids.sample_size(pilot.sample, sys.maxsize, c)
         size = max(wanted // FEWEST_SUBSETS, c) if size == "auto" else size
         plan = Plan(c, HARD, 0.0, self.n_subsets, size)
-        return plan._replace(n_drawn=medoids.sample_size, solver=solve.solve_plainly)
+        return plan._replace(n_drawn=medoids.sample_size, solver=variants.solve_medoids)
 
     def _pilot(self, rows: Rows, rng: np.random.Generator) -> Pilot:
         counts = self._counts(rows.n_rows)

@@ -15,7 +15,7 @@ from dfcm.findings import Finding
 from dfcm.fit import local
 from dfcm.fit.refine import Progress
 from dfcm.models import CosinePossibilistic, Model, Possibilistic
-from dfcm.start import solve
+from dfcm.start import variants
 from dfcm.start.divide import subsets_for
 
 _MODELS = {"euclidean": Possibilistic, "cosine": CosinePossibilistic}
@@ -134,9 +134,9 @@ class PossibilisticFCM(FuzzyCMeans):
             rows, pilot, fuzzy, local.new_seed(rng), n_drawn=self._plan(rows).n_drawn
         )
         if state.matching is None:  # the radii mean nothing until the centres are in their clusters
-            (fuzzy,) = subsets.run(partial(solve.settle, fuzzy))
+            (fuzzy,) = subsets.run(partial(variants.settle, fuzzy))
         b = None if isinstance(self.typicality_weight, str) else float(self.typicality_weight)
-        (model,) = subsets.run(partial(solve.add_typicalities, _MODELS[self.metric], fuzzy, b))
+        (model,) = subsets.run(partial(variants.add_typicalities, _MODELS[self.metric], fuzzy, b))
         return state._replace(runs=[Progress(model)], subsets=subsets)
 
     def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[Finding]:

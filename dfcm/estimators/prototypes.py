@@ -1,6 +1,5 @@
 """Many prototypes, joined into clusters of any shape."""
 
-import math
 import os
 import sys
 from functools import partial
@@ -17,12 +16,13 @@ from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.checkpoint import State
 from dfcm.findings import Finding
 from dfcm.fit.refine import Progress
-from dfcm.models import HARD, Euclidean, Model, Prototypes
+from dfcm.models import HARD, Euclidean, Model
 from dfcm.selection import diagnosis, joining
 from dfcm.selection.count import are_codes
-from dfcm.start import solve
+from dfcm.start import variants
 from dfcm.start.divide import Plan, divide_and_conquer
 from dfcm.start.pilot import Pilot, draw_pilot
+from dfcm.start.subsets import FEWEST_SUBSETS
 
 # Cells must be narrower than the gaps between clusters, and their cost grows with their number.
 _MOST_PROTOTYPES, _ROWS_PER_PROTOTYPE, _PER_CLUSTER = 600, 2, 4
@@ -132,9 +132,7 @@ class MultiPrototypeFCM(FuzzyClusterer):
         checks.room(f"{k:,} prototypes of {n_features:,} features", k * n_features, distances)
 
     def _counts(self, n_rows: int) -> list[int]:
-        asked = checks.counts(self.n_clusters)
-        most = max(2, min(math.isqrt(n_rows), _MOST_COUNTS))
-        return [asked] if isinstance(asked, int) else asked or [*range(2, most + 1)]
+        return checks.counts_to_try(self.n_clusters, n_rows, _MOST_COUNTS)
 
     def _n_prototypes(self, n_rows: int) -> int:
         if not isinstance(self.n_prototypes, str):
@@ -149,40 +147,29 @@ class MultiPrototypeFCM(FuzzyClusterer):
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
         pilot, m = self._pilot(rows, rng), None if isinstance(self.m, str) else float(self.m)
         if not isinstance(self.init, str):
-            given: Prototypes = self.init._model
-            given = given.replaced(m=m or given.m, cells=given.cells.with_m(m or given.m))
-            return State(
-                [Progress(given)], pilot.spread, rows.view.excluded, pilot.findings, {}, pilot
-            )
+            runs = [Progress(self.init._model.with_m(m or self.init.m_))]
+            return State(runs, pilot.spread, rows.view.excluded, pilot.findings, {}, pilot)
 
         # Among few rows, equal ones count once.
         n = pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable
-        k, counts, found = self._n_prototypes(n), self._counts(n), pilot.findings
+        counts, found = self._counts(n), pilot.findings
         if not isinstance(self.n_clusters, Integral):
             distinct = pilot.sample.distinct().size
             if are_codes(distinct, pilot.n_usable) and distinct in self._counts(sys.maxsize):
                 counts = [distinct]  # single points have no neighbours to be joined by
                 found = [*found, Finding("each_row_a_cluster", {"distinct": distinct})]
-        size = (
-            _SUBSET_ROWS * k
-            if self.subset_size == "auto" and n >= 3 * _SUBSET_ROWS * k
-            else self.subset_size
-        )
-        plan = Plan(k, HARD, 0.0, self.n_subsets, size, solver=solve.solve_cover)
-        start = divide_and_conquer(rows, pilot, plan, rng, counts[0])
-        ((model, count),) = start.subsets.run(
-            partial(solve.join_cells, start.model, pilot.sample, counts, m)
-        )
-        found, scores = found + count.findings, {"count_scores_": count.table or None}
-        return State(
-            [Progress(model)],
-            pilot.spread,
-            start.subsets.outliers,
-            found,
-            scores,
-            pilot,
-            start.matching,
-        )
+        start = divide_and_conquer(rows, pilot, self._plan(n), rng, counts[0])
+        join = partial(variants.join_cells, start.model, pilot.sample, counts, m)
+        ((model, count),) = start.subsets.run(join)
+        runs, scores = [Progress(model)], {"count_scores_": count.table or None}
+        stored = runs, pilot.spread, start.subsets.outliers, found + count.findings, scores
+        return State(*stored, pilot, start.matching)
+
+    def _plan(self, n_rows: int) -> Plan:
+        k, size = self._n_prototypes(n_rows), self.subset_size
+        if size == "auto" and n_rows >= FEWEST_SUBSETS * _SUBSET_ROWS * k:
+            size = _SUBSET_ROWS * k
+        return Plan(k, HARD, 0.0, self.n_subsets, size, solver=variants.solve_cover)
 
     def _n_apart(self, sample: Sample) -> int:
         return joining.n_apart(sample, self._model)

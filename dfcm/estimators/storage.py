@@ -94,30 +94,33 @@ def load(
         document = json.loads(file.read_text(encoding="utf-8"))
         if document["format"] != FORMAT or document["estimator"] not in _ESTIMATORS:
             raise ValueError("it is of another format")
-        if document["version"] <= VERSION:
-            stored = document["parameters"].get("metric")
-            wanted = stored["function"] if isinstance(stored, dict) else None
-            if wanted and callable(metric):
-                document["parameters"]["metric"] = document["model"]["metric"] = metric
-            if callable(metric) if wanted else metric is None:
-                return _restore(document)
+        if not (refusal := _refusal(document, metric)):
+            return _restore(document, metric)
     except (ValueError, KeyError, TypeError, IndexError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is not a dfcm model, or is corrupt: {cause}.") from error
-    if document["version"] <= VERSION:
-        raise ValueError(
-            f"{path} was fitted with the function {wanted!r}, and a model file holds no code. "
-            "Give that function: dfcm.load(path, metric=function)."
-            if wanted
-            else f"metric must be left out, as {path} was not fitted with a function."
+    raise ValueError(f"{path} {refusal}")
+
+
+def _refusal(document: dict[str, Any], metric: Any) -> str | None:
+    """Why a file that is whole cannot be opened."""
+    if (version := document["version"]) > VERSION:
+        return f"has format version {version}, and this dfcm reads up to {VERSION}. Upgrade dfcm."
+    if not isinstance(stored := dict(document["parameters"]).get("metric"), dict):
+        return (
+            None if metric is None else "was fitted with no function, so metric must be left out."
         )
-    raise ValueError(
-        f"{path} has format version {document['version']}, which is newer than this dfcm's "
-        f"{VERSION}. Upgrade dfcm."
+    if callable(metric):
+        return None
+    return (
+        f"was fitted with the function {stored['function']!r}, and a model file holds no code. "
+        "Give that function: dfcm.load(path, metric=function)."
     )
 
 
-def _restore(document: dict[str, Any]) -> "FuzzyClusterer":
+def _restore(document: dict[str, Any], metric: Any) -> "FuzzyClusterer":
+    if metric is not None:
+        document["parameters"]["metric"] = document["model"]["metric"] = metric
     estimator: FuzzyClusterer = getattr(dfcm, document["estimator"])(**document["parameters"])
     model, fit, steps = from_dict(document["model"]), document["fit"], document["preprocessing"]
     estimator._adopt(model, None if steps is None else Preprocessing.from_dict(steps))

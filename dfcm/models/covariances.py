@@ -156,7 +156,7 @@ class Shapes(NamedTuple):
             return steps * _gains(1 - (missed * self.precisions)[:, 0])
         # Only the features that have gaps are affected, and they are often few.
         gappy = np.flatnonzero(diagonals(missed).any(axis=0))
-        among = np.ix_(range(len(steps)), gappy, gappy)
+        among = np.ix_(np.arange(len(steps)), gappy, gappy)
         roots, missed = np.linalg.cholesky(self.precisions[among]), missed[among]
         lacking, axes = np.linalg.eigh(roots.mT @ missed @ roots)
         slopes = np.linalg.solve(roots, self.precisions[:, gappy] @ steps[..., None])

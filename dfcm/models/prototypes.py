@@ -37,8 +37,9 @@ class Prototypes(Model):
         return cls(cells.projected(means), cells.m, cells=cells, owners=owners)
 
     def squared_distances(self, rows: Matrix) -> Array:
-        cells = self.cells.with_m(self.m)
-        own = (cells.reordered(np.flatnonzero(self.owners == i)) for i in range(len(self.centers)))
+        own = (
+            self.cells.reordered(np.flatnonzero(self.owners == i)) for i in range(len(self.centers))
+        )
         return np.array([model.costs(rows) for model in own]).T
 
     def totals(self, rows: Matrix, weights: Array | None) -> Totals:
@@ -59,6 +60,9 @@ class Prototypes(Model):
         return np.array(
             [nearest[:, self.owners == i].mean(axis=1) for i in range(len(self.centers))]
         )
+
+    def with_m(self, m: float) -> Self:
+        return self.replaced(m=float(m), cells=self.cells.with_m(m))
 
     def moved(self, centers: Array) -> Self:
         if (order := self.order_of(centers)) is None:

@@ -52,14 +52,12 @@ def joined(
     counts = [c for c in counts if c <= len(sizes)] or counts[:1]
     if counts[0] >= len(sizes):  # each cell is a cluster, and any others are empty
         repeated = np.arange(c := counts[0]).clip(max=len(sizes) - 1)
-        return Prototypes.of(cells.reordered(repeated), np.arange(c), sizes[repeated]), Count(
-            c, {}, []
-        )
+        model = Prototypes.of(cells.reordered(repeated), np.arange(c), sizes[repeated])
+        return model, Count(c, {}, [])
 
     graph = _graph(cells, sizes, labels, sample.weights, distances, neighbors)
-    tried = (
-        counts if len(counts) == 1 else sorted({*counts, *(min(c + 1, len(sizes)) for c in counts)})
-    )
+    next_ones = [min(c + 1, len(sizes)) for c in counts] if counts[1:] else []
+    tried = sorted({*counts, *next_ones})
     vectors, edges = _eigenvectors(graph.wide, tried[-1]), _spanning_tree(graph.gaps)
     best = {c: _best_cut(graph, vectors[:, :c], edges, sizes) for c in tried}
     count = _count({c: normalized_cut(graph.wide, owners, c) for c, owners in best.items()}, counts)

@@ -6,7 +6,8 @@ from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.models import Model
-from dfcm.models.medoids import Medoids, Shortlist
+from dfcm.models.candidates import Candidates, search_medoids
+from dfcm.models.medoids import Medoids
 from dfcm.selection.count import CLEAR_SILHOUETTE, Count
 from dfcm.selection.fuzzifier import LADDER, USUAL
 
@@ -43,7 +44,7 @@ def softened(sample: Sample, start: Medoids, m: float | None, seed: int) -> Medo
 
     With no m given, it is the largest at which they are about as good as the hard medoids.
     """
-    hard = start.shortlist(sample.values, sample.weights, local.SWAPS, np.random.default_rng(seed))
+    hard = search_medoids(start.dissimilarity, start.centers, *sample[:2], local.SWAPS, seed)
     for trial in [m] if m else (USUAL, *LADDER):
         model = start.with_m(trial)
         ranks = _fuzzy_ranks(model, hard, sample.weights)
@@ -57,12 +58,12 @@ def softened(sample: Sample, start: Medoids, m: float | None, seed: int) -> Medo
     return model.among(sample.values[places].astype(np.float64), sample.numbers[places])
 
 
-def _fuzzy_ranks(model: Medoids, shortlist: Shortlist, weights: Array) -> Array:
+def _fuzzy_ranks(model: Medoids, candidates: Candidates, weights: Array) -> Array:
     """Each cluster's cheapest candidates once no step changes a medoid, as clusters x candidates.
 
     A candidate stands only for the cluster that it lies in, so no two medoids can be the same.
     """
-    places, table, chosen = shortlist
+    places, table, chosen = candidates
     for _ in range(_MOST_STEPS):
         owners = table[chosen][:, places].argmin(axis=0)
         owners[chosen] = np.arange(len(chosen))

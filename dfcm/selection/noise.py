@@ -69,9 +69,8 @@ def _settled(
 
 def _around_the_bulk(sample: Sample, hard: Model) -> float:
     distances = np.sqrt(hard.replaced(noise=0.0).costs(sample.values))
-    return 2 * float(
-        _quantiles(distances, sample.weights, np.zeros(sample.size, int), [_BULK])[0, 0]
-    )
+    one_group = np.zeros(sample.size, int)
+    return 2 * float(_quantiles(distances, sample.weights, one_group, [_BULK]).item())
 
 
 def _around_the_widest(sample: Sample, hard: Model) -> float:

@@ -1,25 +1,20 @@
 """Step 2: the workers' tasks. Each clusters one subset, and is scored on rows of all subsets."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from dfcm.arrays import Array
 from dfcm.engine.sample import Sample
 from dfcm.fit import local
 from dfcm.kernels.search import Search
-from dfcm.models import HARD, Medoids, Model, Possibilistic, Prototypes
+from dfcm.models import HARD, Model
 from dfcm.selection import (
     count,
     diagnosis,
     evidence,
     fuzzifier,
-    joining,
-    medoids,
     noise,
-    typicality,
 )
 from dfcm.selection.comparison import Solution, best_of, scored
 from dfcm.start.pilot import Pilot, enough_rows
@@ -38,7 +33,6 @@ _INDEX_ROWS = 8192  # on which counts are compared: 50 for each cluster of the l
 _HUB_ROWS = 2**15  # on which the hub is chosen: a continuum's optima differ by a few in a thousand
 # Where there are many optima of nearly equal worth, a round of blind swaps follows a failure.
 _THOROUGH = local.SWAPS._replace(rounds=2)
-_COVER = local.ROUGH._replace(greedy=False)
 _SETTLED = local.CONVERGED._replace(budget=local.BUDGET)
 
 Solved = tuple[Solution[Model], Array]  # with the sizes of its clusters
@@ -55,7 +49,7 @@ def solve_hard(
     so each turn can add to the clusters that stand apart. If `sparing`, k-means is enough for what
     looks like a continuum, where steps are dear.
     """
-    few, common = pool.subset(k, enough_rows(pool.rows, c)), _common(pool, c)
+    few, common = pool.subset(k, enough_rows(pool.rows, c)), common_sample(pool, c)
     best = scored(common, local.seeded(few, like, c, local.SWAPS, seed))
     if sparing and is_continuum(best) and _is_dear(few, c):
         return best
@@ -63,7 +57,7 @@ def solve_hard(
         subset, seed = pool.subset(k, SMALL_CLUSTERS * enough_rows(pool.rows, c)), seed + (1 << 32)
         hidden = like.centers.size >= _MANY_FEATURES and not is_continuum(best)
         stages = local.SWAPS if hidden else local.ROUGH
-        cells = _cells(subset, like, 2 * c + _SPARE_CELLS, stages, seed)
+        cells = seeded_cells(subset, like, 2 * c + _SPARE_CELLS, stages, seed)
         cells = cells.with_centers(np.concatenate([best.model.centers, cells.centers]))
         cells = local.search(subset, cells, local.ROUGH)
         merged = local.search(subset, local.merged(subset, cells, c), local.ROUGH)
@@ -79,28 +73,15 @@ def is_continuum(hard: Solution[Model]) -> bool:
 
 def solve_cells(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solved:
     """c cells of subset k, for an estimator that merges them itself."""
-    cells = _cells(subset := pool.subset(k), like, c, local.SWAPS, seed)
-    return _solved(subset, local.search(subset, cells, _SETTLED), pool)
+    cells = seeded_cells(subset := pool.subset(k), like, c, local.SWAPS, seed)
+    return for_matching(subset, local.search(subset, cells, _SETTLED), pool)
 
 
-def solve_cover(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solved:
-    """c cells that cover subset k. They are too many to be worth a search."""
-    cells = _cells(subset := pool.subset(k), like, c, _COVER, seed)
-    return scored(_common(pool, 1), cells), local.sizes(subset, cells)
-
-
-def solve_plainly(like: Model, c: int, k: int, seed: int, pool: Pool) -> Solved:
-    """c hard clusters of subset k by the model's own search, to be compared by their cost alone."""
-    model = local.seeded(subset := pool.subset(k), like, c, local.SWAPS, seed)
-    (_, score), sizes = _solved(subset, model, pool)
-    return Solution(model, score._replace(separated=False)), sizes
-
-
-def _solved(subset: Sample, model: Model, pool: Pool) -> Solved:
+def for_matching(subset: Sample, model: Model, pool: Pool) -> Solved:
     return scored(pool.sample(_HUB_ROWS), model), local.sizes(subset, model)
 
 
-def _cells(subset: Sample, like: Model, c: int, stages: Search, seed: int) -> Model:
+def seeded_cells(subset: Sample, like: Model, c: int, stages: Search, seed: int) -> Model:
     """The rows were drawn by importance, so unweighted they give the rarest cluster a cell."""
     return local.seeded(subset._replace(weights=np.ones(subset.size)), like, c, stages, seed)
 
@@ -116,7 +97,7 @@ def solve_fuzzy(
         stages = local.CONVERGED
     elif not hard.score.separated and not _is_dear(subset, c):
         stages = _THOROUGH
-    return _solved(subset, local.search(subset, model, stages, seed), pool)
+    return for_matching(subset, local.search(subset, model, stages, seed), pool)
 
 
 def solve_whole(solved: Sequence[Solved], k: int, subset: Sample) -> Solved:
@@ -139,34 +120,34 @@ def try_count(like: Model, c: int, n_rows: int, seed: int, pool: Pool) -> count.
 
 
 def lacks_evidence(hard: Solution[Model], uniform: Sample, seed: int, pool: Pool) -> bool:
-    sample = _common(pool, len(hard.model.centers))
+    sample = common_sample(pool, len(hard.model.centers))
     return evidence.is_lacking(sample, uniform.without(pool.outliers), hard, seed)
 
 
 def calibrate(m: float | None, hard: Solution[Model], pilot: Pilot, pool: Pool) -> Model:
     """The model with what it learns once, and with this m or else the largest that suits it."""
     model = pilot.calibrated(hard.model, pool.outliers)
-    sample = _common(pool, len(model.centers))
+    sample = common_sample(pool, len(model.centers))
     return model.with_m(m or fuzzifier.largest_m(sample, hard._replace(model=model)))
 
 
 def choose_m_from(start: Model, uniform: Sample, seed: int, pool: Pool) -> float | None:
     """The automatic m for the hard solution that these centres lead to."""
-    sample = _common(pool, len(start.centers))
+    sample = common_sample(pool, len(start.centers))
     hard = scored(sample, local.search(sample, start.with_m(HARD), local.CONVERGED))
     return fuzzifier.choose_m(sample, uniform.without(pool.outliers), hard, seed)
 
 
 def merges(model: Model, pool: Pool) -> bool:
     """Whether some of its centres fall on each other, once rows of all subsets pull on them."""
-    sample = _common(pool, len(model.centers))
+    sample = common_sample(pool, len(model.centers))
     return diagnosis.has_merged(sample, local.search(sample, model, local.ROUGH))
 
 
 def weigh_evidence(model: Model, uniform: Sample, seed: int, pool: Pool) -> evidence.Evidence:
     """The evidence for a fitted model's clusters, or for k-means' if it has none to tell apart."""
     c, uniform = len(model.centers), uniform.without(pool.outliers)
-    sample = _common(pool, c)
+    sample = common_sample(pool, c)
     if c == 1 or diagnosis.has_merged(sample, model):
         hard = solve_hard(model.reordered(np.arange(1)), max(c, 2), 0, seed, pool)
     else:
@@ -175,38 +156,13 @@ def weigh_evidence(model: Model, uniform: Sample, seed: int, pool: Pool) -> evid
 
 
 def choose_noise(like: Model, c: int, seed: int, pool: Pool) -> float:
-    return noise.noise_square(_common(pool, c), like, c, seed)
-
-
-def settle(start: Model, pool: Pool) -> Model:
-    """FCM from any centres. Its noise cluster comes last, or it could take their rows at once."""
-    sample = _common(pool, len(start.centers))
-    rough = local.search(sample, start.replaced(noise=0.0), local.ROUGH)
-    return local.search(sample, rough.replaced(noise=start.noise), local.CONVERGED)
-
-
-def add_typicalities(kind: type[Possibilistic], fuzzy: Model, b: float | None, pool: Pool) -> Model:
-    """The possibilistic model at these centres, with this weight or the largest that suits it."""
-    sample = _common(pool, len(fuzzy.centers))
-    model = kind.of(fuzzy, sample.values, sample.weights)
-    return model.replaced(b=typicality.largest_weight(sample, model) if b is None else b)
-
-
-def soften_medoids(start: Any, m: float | None, seed: int, pool: Pool) -> Medoids:
-    return medoids.softened(pool.whole(), start, m, seed)
-
-
-def join_cells(
-    cells: Any, uniform: Sample, counts: list[int], m: float | None, pool: Pool
-) -> tuple[Prototypes, count.Count]:
-    """Links are counted among uniform rows, as the subsets' would fill the clusters' gaps."""
-    with threadpool_limits(1):  # or the rounding would follow this machine's threads
-        return joining.joined(uniform.without(pool.outliers), cells, counts, m)
+    return noise.noise_square(common_sample(pool, c), like, c, seed)
 
 
 def _is_dear(subset: Sample, c: int) -> bool:
     return bool(subset.values.size * c > _DEAR)
 
 
-def _common(pool: Pool, c: int) -> Sample:
+def common_sample(pool: Pool, c: int) -> Sample:
+    """Rows of all subsets, on which their solutions are compared."""
     return pool.sample(FEWEST_SUBSETS * enough_rows(pool.rows, c))
