@@ -1,4 +1,9 @@
-"""Fuzzy c-means clustering, from a laptop to a cluster."""
+"""Fuzzy c-means clustering, from a laptop to a cluster.
+
+Start with `FuzzyCMeans`, or for a table whose groups differ in size or spread with `GathGeva`. Both
+follow scikit-learn's interface, and `predict_proba` gives the memberships. `describe`, `stability`
+and `evidence` say what the clusters are and whether to believe them. `segment` takes an image.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
