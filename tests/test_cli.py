@@ -300,3 +300,9 @@ def test_a_raised_max_iter_goes_on(run, quick, caplog):
         run("fit t.csv -c 5 -o out --max-iter 500 --tol 1e-9")
     assert "after pass 2" in caplog.text
     assert not Path("out/.dfcm/checkpoint").exists()
+
+
+@pytest.mark.parametrize("flags", ["", "--log spend"])
+def test_centres_from_logarithms_are_not_taken_for_means(flags, quick, capsys):
+    assert main(f"fit t.csv -c 3 -o out {flags}".split()) == 0
+    assert ("geometric means" in capsys.readouterr().out) == bool(flags)

@@ -54,12 +54,12 @@ def _planned(data: Dataset, image: Raster, found: Segmenter) -> Segmenter:
     options = found.options
     image.plan_results(options.classes, data.features * options.bias_field)
     box = " x ".join(str(2 * radius + 1) for radius in found.reach[::-1])
-    codes = listing([f"{k} as {code}" for k, code in enumerate(options.classes)])
+    codes = listing([f"cluster {k} is {code}" for k, code in enumerate(options.classes)])
     notes = {
         "Noise is filtered out first, with the edges kept.": options.spatial,
         "A bias field is divided out.": options.bias_field,
         f"Memberships are averaged over {box} pixels.": options.smooth,
-        f"The images of the results give each cluster its training code: {codes}.": codes,
+        f"In the images of the results, clusters bear their training codes: {codes}.": codes,
     }
     data.notes += filter(notes.get, notes)
     return found

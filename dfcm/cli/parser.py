@@ -34,7 +34,7 @@ _EXAMPLES = """
 examples:
   dfcm fit customers.csv --log income spend -o segments
   dfcm fit genes.tsv -c 12 --scale rows --core -o profiles
-  dfcm fit t1.nii.gz -c 3 --spatial --bias-field -o tissues"""
+  dfcm fit t1.nii.gz --mask brain.nii.gz -c 3 --spatial --bias-field -o tissues"""
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
 
@@ -78,7 +78,7 @@ Flags = dict[str, dict[str, Any]]
 # Each flag sets the estimator's parameter of the same name, and only when it is given.
 _COMMON: Flags = {
     "m": {"type": _number_or(float, auto="auto"), "help": "the fuzzifier: above 1, or auto"},
-    "init": {"help": "a model.json to go on from, a table of centres, or a start by its name"},
+    "init": {"help": "a model.json to go on from, a table of centres, or k-means++"},
     "metric": {"help": "euclidean or cosine; medoids: any of SciPy's, such as manhattan"},
     "noise": {
         "type": _number_or(float, auto="auto"),
@@ -197,7 +197,7 @@ def _add_results(parser: ArgumentParser, demo_folder: str | None) -> None:
     where = "the folder for them" + f" (default: {demo_folder})" * bool(demo_folder)
     add("-o", "--out", default=demo_folder, required=not demo_folder, metavar="DIR", help=where)
     add("--json", action="store_true", help="print the summary as one JSON object")
-    add("--traceback", action="store_true", help="show where an error arose")
+    parser.add_argument("--traceback", action="store_true", help="show where an error arose")
     if demo_folder:
         return
     add(

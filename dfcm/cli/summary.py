@@ -16,6 +16,10 @@ from dfcm.inspection.columns import features_of
 from dfcm.io.results import input_centers
 
 _CLUSTERS_SHOWN = 20
+_GEOMETRIC = (
+    "These are the centres. In a column of logarithms they are like geometric means, and lie below "
+    "the plain means that the report and predict give."
+)
 
 
 def summarize(args: Namespace, outcome: Outcome, results: Sequence[str]) -> None:
@@ -59,7 +63,9 @@ def summarize(args: Namespace, outcome: Outcome, results: Sequence[str]) -> None
             headline += f", objective {model.objective_:.6g}, {ending} after {passes}"
         else:
             headline += "; the means of the new rows"
+        logs = fitted and model.preprocessing_.log and model.preprocessing_.scale != "rows"
         say(*outcome.notes, "", headline, "", *_clusters(outcome, fitted), "")
+        say(*([_GEOMETRIC, ""] if logs else ()))
         shown = range(min(model.n_clusters_, _CLUSTERS_SHOWN))
         say(*(f"  {k}: {described.summary(k)}" for k in shown), "")
         say(*(stability.advice if stability else ()))
