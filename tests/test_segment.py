@@ -293,7 +293,7 @@ def test_the_command_carries_the_training_codes(run, refused):
     save("s.tif", NOISY[None])
     for name in "png", "tif":
         said = run(f"fit s.{name} --training codes.png --spatial --bias-field -o {name}")
-        assert "0 as 7, 1 as 12, 2 as 40" in said["notes"][-1]
+        assert "cluster 0 is 7, cluster 1 is 12, cluster 2 is 40" in said["notes"][-1]
         labels = (
             np.asarray(Image.open("png/labels.png")) if name == "png" else read("tif/labels.tif")
         )
