@@ -36,5 +36,5 @@ def cluster_colors(n_clusters: int) -> Array:
 def palette(codes: Sequence[int]) -> Array:
     """RGB bytes for each value of a label image, in which the clusters have these codes."""
     colors = np.zeros((max(codes) + 1, 3), np.uint8)
-    colors[[*codes]] = np.rint(255 * cluster_colors(len(codes)))
+    colors[list(codes)] = np.rint(255 * cluster_colors(len(codes)))
     return colors

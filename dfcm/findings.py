@@ -64,7 +64,7 @@ class Finding(NamedTuple):
 
 
 def _listing(items: Iterable[object]) -> str:
-    words = [*map(str, items)]
+    words = list(map(str, items))
     return ", ".join(words[:_LISTED]) + ", ..." * (len(words) > _LISTED)
 
 

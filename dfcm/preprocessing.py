@@ -118,8 +118,12 @@ class Preprocessing:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, as `from_dict` reads them."""
-        lists = {"mean": [*self.mean], "std": [*self.std], "ranges": [*map(list, self.ranges)]}
-        log = [*self.log] if isinstance(self.log, tuple) else self.log
+        lists = {
+            "mean": list(self.mean),
+            "std": list(self.std),
+            "ranges": list(map(list, self.ranges)),
+        }
+        log = list(self.log) if isinstance(self.log, tuple) else self.log
         own = {"scale": self.scale, "log": log, "keep_flat_rows": self.keep_flat_rows}
         own |= {"entry": self.entry} if self.entry else {}
         return own | lists | ({"encoding": self.encoding.to_dict()} if self.encoding else {})

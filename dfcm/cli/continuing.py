@@ -18,14 +18,14 @@ from dfcm.preprocessing import Preprocessing
 def going_on(args: Namespace, data: Dataset, earlier: Any) -> Preprocessing:
     """The model's preprocessing. The flags of its own fit may be repeated, but not changed."""
     kept = earlier.preprocessing_ or replace(Preprocessing(), ranges=data.ranges)
-    source, used = data.source, {*data.chunks.columns}
+    source, used = data.source, set(data.chunks.columns)
     categories = {j for j, column in source.typed.items() if column.kind == CATEGORY}
     inputs = data.chunks.columns
     means = {inputs[k] for own in kept.encoding.columns if own.sources[1:] for k in own.sources}
-    named = {*find_columns(args.columns, source)} - {*find_columns(args.exclude, source)}
+    named = set(find_columns(args.columns, source)) - set(find_columns(args.exclude, source))
     differs = {
         "--columns": args.columns and not named <= used <= named | categories | means,
-        "--categorical": not {*find_columns(args.categorical, source)} <= categories,
+        "--categorical": not set(find_columns(args.categorical, source)) <= categories,
         "--replicates": args.replicates is not None and not means,
         "--scale": args.scale not in (None, kept.scale),
         "--log": args.log is not None and log_marks(data, all_or_some(args.log)) != kept.log,

@@ -30,7 +30,7 @@ def fit_pixels(
 ) -> Segmenter:
     image = raster_of(data, _FLAGS)
     labelled = read_training(data, image, args.training) if args.training else None
-    if labelled and args.clusters not in (None, "auto", c := len({*labelled.codes.tolist()})):
+    if labelled and args.clusters not in (None, "auto", c := len(set(labelled.codes.tolist()))):
         raise ValueError(f"-c must be left out, or be the {c} classes of {args.training}")
     with errors_with_flags():
         found = fit_image(slabs_of(data, image), model, options, steps, labelled)

@@ -41,7 +41,7 @@ class CommandTerms(Terms):
 
 def fit_warnings(data: Dataset, model: Any) -> list[str]:
     """The warnings of reading and of the fit. An outlier that reading has named is named once."""
-    sentences, terms = [*data.warnings], CommandTerms(data)
+    sentences, terms = list(data.warnings), CommandTerms(data)
     for finding in model.findings_:
         if finding.code == "outliers":
             rows = finding.values["rows"]
@@ -55,7 +55,7 @@ def fit_warnings(data: Dataset, model: Any) -> list[str]:
 
 
 def medoid_notes(data: Dataset, model: Any) -> list[str]:
-    rows = [*map(int, getattr(model, "medoid_indices_", ()))]
+    rows = list(map(int, getattr(model, "medoid_indices_", ())))
     places = [f"{k} is {data.locate(row)}" for k, row in enumerate(rows[:_MEDOIDS_NAMED])]
     return [f"Each centre is a row of the data: {'; '.join(places)}."] * bool(places)
 

@@ -79,7 +79,7 @@ async def keep_jobs(
         while not stop.is_set():
             now = time.monotonic()
             connected = {str(name).partition("-")[0] for name in cluster.observed}
-            for job in [*jobs]:
+            for job in list(jobs):
                 if job.token.name in connected:
                     job.last_seen = now
                 if job.has_ended(now, patience):

@@ -50,7 +50,7 @@ class Encoding:
 
     def __post_init__(self) -> None:
         sources = sorted(j for column in self.columns for j in column.sources)
-        if sources != [*range(len(self.inputs))]:
+        if sources != list(range(len(self.inputs))):
             raise ValueError("an encoding must use each of its inputs once")
         for name, kind, own, levels, _ in self.columns:
             several = len(own) > 1 and kind != NUMBER
@@ -91,18 +91,18 @@ class Encoding:
 
     def to_dict(self) -> dict[str, Any]:
         columns = [
-            column._asdict() | {"sources": [*column.sources], "levels": [*column.levels]}
+            column._asdict() | {"sources": list(column.sources), "levels": list(column.levels)}
             for column in self.columns
         ]
-        return {"inputs": [*self.inputs], "columns": columns}
+        return {"inputs": list(self.inputs), "columns": columns}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Encoding:
         def column(own: dict[str, Any]) -> Column:
-            sources, levels = (*map(int, own["sources"]),), (*map(str, own["levels"]),)
+            sources, levels = tuple(map(int, own["sources"])), tuple(map(str, own["levels"]))
             return Column(str(own["name"]), own["kind"], sources, levels, own["day_first"])
 
-        return cls((*map(str, stored["inputs"]),), (*map(column, stored["columns"]),))
+        return cls(tuple(map(str, stored["inputs"])), tuple(map(column, stored["columns"])))
 
 
 def indicators(places: NDArray[Any], n_levels: int) -> NDArray[Any]:

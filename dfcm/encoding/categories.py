@@ -50,7 +50,7 @@ def levels_of(texts: Iterable[str], na: Sequence[str] = ()) -> tuple[str, ...]:
     """One spelling of each level, in natural order."""
     bare = (_POINT_ZERO.sub(r"\1", text) for text in texts if not is_gap(text, na))
     plainest_last = sorted(bare, key=lambda text: (len(text.encode()), text), reverse=True)
-    return (*sorted({key(text): text for text in plainest_last}.values(), key=natural_order),)
+    return tuple(sorted({key(text): text for text in plainest_last}.values(), key=natural_order))
 
 
 def places_in(levels: Sequence[str], cells: pa.Array) -> Array:
@@ -64,7 +64,7 @@ def unseen(
     name: str, levels: Sequence[str], counts: Counter[str], na: Sequence[str] = ()
 ) -> list[str]:
     """The warning about texts that are no level, if there are any."""
-    known = {*map(key, levels)}
+    known = set(map(key, levels))
     new = {t: n for t, n in counts.most_common() if key(t) not in known and not is_gap(t, na)}
     if not new:
         return []

@@ -64,11 +64,13 @@ class Order(NamedTuple):
             for own in (as_read, readings.year_first[days | months])
             for sign in (1, -1)
         ]
-        return cls(int((days & ~months).sum()), int((months & ~days).sum()), doubtful, (*ends,))
+        return cls(int((days & ~months).sum()), int((months & ~days).sum()), doubtful, tuple(ends))
 
     def joined(self, other: Order) -> Order:
         counts = self.day_first + other.day_first, self.month_first + other.month_first
-        return Order(*counts, self.doubtful or other.doubtful, (*map(max, self.ends, other.ends),))
+        return Order(
+            *counts, self.doubtful or other.doubtful, tuple(map(max, self.ends, other.ends))
+        )
 
     @property
     def suggests_year_first(self) -> bool:

@@ -22,7 +22,7 @@ def encoded(encoding: Encoding, frame: Any) -> Any:
     """A pandas or Dask frame of the features. Columns are found by name."""
     names = [feature.name for feature in encoding.features]
     if missing := [repr(name) for name in encoding.inputs if name not in frame.columns]:
-        if [*frame.columns] == names:
+        if list(frame.columns) == names:
             return frame
         raise ValueError(f"X lacks the column {listing(missing, 5)}, which the model reads.")
     encode = partial(_encoded, encoding, names)

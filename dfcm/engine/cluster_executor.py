@@ -93,7 +93,7 @@ class ClusterExecutor(Executor):
         # A site may forbid `run`; the tasks then say the same, later.
         with translated_errors(self.client), self.demand(), suppress(ValueError):
             self.review_workers()
-            for worker, hidden in self.client.run(_missing, [*paths], on_error="ignore").items():
+            for worker, hidden in self.client.run(_missing, list(paths), on_error="ignore").items():
                 if hidden:
                     raise _unseen(f"the worker {worker}", hidden[0])
 

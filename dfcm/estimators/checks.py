@@ -65,7 +65,7 @@ def counts(n_clusters: Any, fewest: int = 1) -> int | list[int] | None:
 def counts_to_try(n_clusters: Any, n_rows: int, most: int) -> list[int]:
     """The counts that are asked, or for "auto" those up to the root of the rows and to `most`."""
     asked, most = counts(n_clusters), max(2, min(math.isqrt(n_rows), most))
-    return [asked] if isinstance(asked, int) else asked or [*range(2, most + 1)]
+    return [asked] if isinstance(asked, int) else asked or list(range(2, most + 1))
 
 
 def initial_centers(given: Any, n_clusters: Any, n_features: int, name: str = "init") -> Any:

@@ -33,7 +33,7 @@ class DistanceTransformer(_Wrapped, auto_wrap_output_keys=None):  # type: ignore
         if not is_lazy(X):
             return super().transform(X)
 
-        return self._as_output(self._predict(X, "distance"), X, [*self.get_feature_names_out()])
+        return self._as_output(self._predict(X, "distance"), X, list(self.get_feature_names_out()))
 
     def _as_output(self, table: Any, X: Any, columns: list[str]) -> Any:
         """A table with a line for each row of X, as a frame if `set_output` asks for one."""

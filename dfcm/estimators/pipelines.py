@@ -56,4 +56,4 @@ def _names_out(steps: Any) -> Any:
     except AttributeError:  # a step does not tell
         return None
     short = [name.split("__", 1)[-1] for name in names]  # without the transformer's name
-    return np.array(short if len({*short}) == len(short) else names, object)
+    return np.array(short if len(set(short)) == len(short) else names, object)

@@ -24,7 +24,7 @@ class Layout:
                 "image must be one array; choose a variable, or use Dataset.to_array()."
             )
         self._labelled = image if hasattr(image, "dims") else None
-        dims = [*getattr(image, "dims", ())]
+        dims = list(getattr(image, "dims", ()))
         if channel_axis is None:
             channel_axis = next((dim for dim in dims if dim in _BAND_NAMES), None)
         if isinstance(channel_axis, str) and channel_axis not in dims:
@@ -61,7 +61,7 @@ class Layout:
         if self._labelled is None or self._axis is None:
             return []
         labels = self._labelled.coords.get(self._labelled.dims[self._axis])
-        return [] if labels is None else [*map(str, labels.values)]
+        return [] if labels is None else list(map(str, labels.values))
 
     def on_grid(self, given: Any, name: str) -> Any:
         """A value for each pixel, lazy only if the image is."""
@@ -102,8 +102,8 @@ class Layout:
     def as_map(self, values: Any, name: str, clusters: Sequence[int] | None = None) -> Any:
         if (image := self._labelled) is None:
             return values
-        coords = {key: own for key, own in image.coords.items() if {*own.dims} <= {*self._dims}}
-        more = {} if clusters is None else {"cluster": [*clusters]}
+        coords = {key: own for key, own in image.coords.items() if set(own.dims) <= set(self._dims)}
+        more = {} if clusters is None else {"cluster": list(clusters)}
         return self._placed(type(image)(values, coords | more, [*self._dims, *more], name))
 
     def _placed(self, result: Any) -> Any:

@@ -119,8 +119,8 @@ def segment(
         known = getattr(model, "segmentation_", {}).get("bands") or getattr(
             model, "feature_names_in_", []
         )
-        if names != [*known] and sorted(names) == sorted(known):
-            raise ValueError(f"The bands must be in the fit's order, {[*known]}; got {names}.")
+        if names != list(known) and sorted(names) == sorted(known):
+            raise ValueError(f"The bands must be in the fit's order, {list(known)}; got {names}.")
         found = apply_to_image(pixels, model, options)
     else:
         labelled = None
@@ -179,4 +179,4 @@ def _gain(field: Field, image: Slabs, lazy: bool) -> Any:
         shape = span.stop - span.start, *image.grid[1:]
         return da.from_delayed(task("field", field.over, span.start, span.stop), shape, np.float32)
 
-    return da.concatenate([*map(lines, image.spans)])
+    return da.concatenate(list(map(lines, image.spans)))

@@ -60,11 +60,11 @@ class Options:
         """With what an earlier model was segmented with, where these ask for nothing."""
         stored: Mapping[str, Any] = getattr(model, "segmentation_", {})
         own = {name: value or stored.get(name, value) for name, value in asdict(self).items()}
-        own["classes"] = (*own["classes"],)
+        own["classes"] = tuple(own["classes"])
         return Options(**own)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"classes": [*self.classes]}
+        return asdict(self) | {"classes": list(self.classes)}
 
 
 class Labelled(NamedTuple):
@@ -133,7 +133,7 @@ def fit_image(
     own, gain = steps or Preprocessing(), None
     ready = _filtered(image).stored() if options.spatial else image
     if labelled:
-        options = replace(options, classes=(*np.unique(labelled.codes).tolist(),))
+        options = replace(options, classes=tuple(np.unique(labelled.codes).tolist()))
         _train(model, ready, labelled, own)
     if options.bias_field:
         gain = _fitted_field(ready, model, own, labelled)

@@ -74,7 +74,7 @@ class Slabs:
         size = min(max(image.size // _SLABS, _SLAB_VALUES[0]), _SLAB_VALUES[1])
         step = max(size // line, _FEWEST_LINES)
         spans = [slice(start, min(start + step, height)) for start in range(0, height, step)]
-        shape = image.shape[:-1], (*spacing,), image.shape[-1], image.dtype
+        shape = image.shape[:-1], tuple(spacing), image.shape[-1], image.dtype
         if not isinstance(image, np.ndarray):
             return cls(*shape, spans, image.__getitem__, None)
         return cls(
@@ -106,10 +106,10 @@ class Slabs:
     ) -> list[T]:
         tasks = [self.task(function, span, halo) for span in spans or self.spans]
         if self.executor:
-            return [*self.executor.stream(call, tasks)]
+            return list(self.executor.stream(call, tasks))
         from dask.base import compute
 
-        return [*compute(*tasks)]
+        return list(compute(*tasks))
 
     def sample(
         self, function: Callable[[float, Slab], Sequence[Array]], size: int, halo: int = 0
@@ -118,7 +118,7 @@ class Slabs:
         rate = size / self.n_pixels
         while True:
             parts = self.map(partial(function, rate), halo)
-            drawn = [*map(np.concatenate, zip(*parts, strict=True))]
+            drawn = list(map(np.concatenate, zip(*parts, strict=True)))
             if rate >= 1 or len(drawn[0]) >= size / 4:
                 return drawn
             rate *= size / (len(drawn[0]) + _SURELY_SOME)

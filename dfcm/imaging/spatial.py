@@ -69,7 +69,7 @@ class Filter(NamedTuple):
         rows = values.reshape(len(places), -1)
         to_bands(rows, places, noisy, self.middle, self.sigmas, bands, valid)
 
-        moves = np.array([*product((-1, 0, 1), repeat=len(shape))])
+        moves = np.array(list(product((-1, 0, 1), repeat=len(shape))))
         weights = np.where(moves, _NEIGHBOR * self.closeness, 1).prod(axis=1).astype(np.float32)
         offsets = moves @ _strides(shape)
         used = weights >= _NEGLIGIBLE
@@ -96,7 +96,7 @@ def _around_sample(near: Array, rate: float, slab: Slab) -> tuple[Array, Array, 
     places = slab.drawn(rate) + slab.own.start * int(np.prod(shape[1:]))
     at = np.array(np.unravel_index(places, shape))[axes]
     places = places[((at > 0) & (at < np.array(shape)[axes, None] - 1)).all(axis=0)]
-    moves = np.array([*product((-1, 0, 1), repeat=len(axes))], int).reshape(3 ** len(axes), -1)
+    moves = np.array(list(product((-1, 0, 1), repeat=len(axes))), int).reshape(3 ** len(axes), -1)
     strides = _strides(shape)[axes]
     blocks = slab.values.reshape(-1, p)[places[:, None] + moves @ strides].astype(float)
     blocks = blocks[np.isfinite(blocks).all(axis=(1, 2))]
@@ -116,7 +116,7 @@ def _strides(shape: Any) -> Array:
 def radii(pixels: int, grid: tuple[int, ...], spacing: tuple[float, ...]) -> tuple[int, ...]:
     """The pixels along each axis that reach as far as so many do along the finest."""
     reach = np.floor(pixels * np.sqrt(closeness(grid, spacing)) + 0.499)
-    return (*np.minimum(reach, np.array(grid) - 1).astype(int).tolist(),)
+    return tuple(np.minimum(reach, np.array(grid) - 1).astype(int).tolist())
 
 
 def smoothed(memberships: Array, reach: tuple[int, ...]) -> Array:

@@ -40,7 +40,7 @@ class Columns(NamedTuple):
 def side_by_side(columns: Sequence[Columns]) -> list[Matrix]:
     """Their values in few matrices, since a call for each cluster and column would be slow."""
     runs = groupby((own.values for own in columns), is_sparse)
-    return [own for sparse, run in runs for own in (run if sparse else [np.hstack([*run])])]
+    return [own for sparse, run in runs for own in (run if sparse else [np.hstack(list(run))])]
 
 
 def moments_of(values: Matrix, weights: Array) -> Array:
@@ -89,9 +89,9 @@ def of_input(
     if hasattr(X, "iloc") or (in_pipeline and isinstance(X, np.ndarray) and X.ndim == 2):
         frame = _rows_of(X, sample, "feature")
     if frame is not None and in_pipeline and X.ndim == 2:
-        columns = of_frame(frame, dropped := dropped_columns(given, [*frame.columns]))
+        columns = of_frame(frame, dropped := dropped_columns(given, list(frame.columns)))
         described = {feature.column for own in columns for feature in own.features}
-        if any(str(name) not in described for name in {*frame.columns} - dropped):
+        if any(str(name) not in described for name in set(frame.columns) - dropped):
             columns.append(_without(of_model(model, sample), described))  # as the words of a text
     else:
         is_numbered = (
@@ -100,8 +100,8 @@ def of_input(
         columns = [of_model(model, sample, frame.columns if is_numbered else None)]  # type: ignore[union-attr]
     # A model with an encoding takes its columns from a whole table, and the others remain.
     inputs = model.preprocessing_.encoding.inputs if model.preprocessing_ else ()
-    if inputs and frame is not None and {*inputs} <= {*frame.columns}:
-        columns += of_frame(frame.drop(columns=[*inputs]))
+    if inputs and frame is not None and set(inputs) <= set(frame.columns):
+        columns += of_frame(frame.drop(columns=list(inputs)))
     if extra is not None:
         columns += _news(of_frame(_rows_of(extra, sample, "extra")), columns)
     return columns, (frame.index if hasattr(X, "iloc") else sample.numbers).tolist()  # type: ignore[union-attr]
@@ -128,7 +128,7 @@ def _news(extra: list[Columns], known: list[Columns]) -> list[Columns]:
         return feature._replace(column=feature.column + " (extra)" * (feature in places))
 
     new = (own for own in extra if not all(is_copy(own, j) for j in range(len(own.features))))
-    return [own._replace(features=[*map(marked, own.features)]) for own in new]
+    return [own._replace(features=list(map(marked, own.features))) for own in new]
 
 
 def _rows_of(table: Any, sample: Stratified, stem: str) -> pd.DataFrame:

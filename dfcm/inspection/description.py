@@ -111,7 +111,7 @@ class Description:
             return np.hstack([moments_of(own[rows], self.weights[rows]) for own in blocks])
 
         self.overall, variances, _ = moments(np.arange(len(sample.labels)))
-        self.means, _, counts = np.stack([*map(moments, self._rows)], axis=1)
+        self.means, _, counts = np.stack(list(map(moments, self._rows)), axis=1)
         self.spreads = np.sqrt(np.nan_to_num(variances))
         self.effects = (self.means - self.overall) / np.where(self.spreads, self.spreads, np.inf)
         # By its deviation, a rare category would stand out wherever one of its rows falls.
@@ -140,7 +140,7 @@ class Description:
             feature = self.features[j]
             if (effects[j] if feature.kind == CATEGORY else abs(effects[j])) > least[j]:
                 first.setdefault(feature.column, int(j))
-        return [*first.values()]
+        return list(first.values())
 
     def summary(self, cluster: int) -> str:
         if not len(self._rows[cluster]):

@@ -78,7 +78,7 @@ def _usual(feature: Feature, own: Array) -> str:
 
 
 def drift_warnings(found: dict[str, str]) -> list[str]:
-    first, rest = [*found][:_NAMED], [*found][_NAMED:]
+    first, rest = list(found)[:_NAMED], list(found)[_NAMED:]
     sentences = [
         f"{name} has drifted far from the training data: it is {found[name]}. Check its source and "
         "its units."

@@ -147,7 +147,7 @@ def _of_piece(quota: Quota, model: Model, steps: Preprocessing, piece: Block) ->
 def rows_at(table: Any, numbers: Array, n_rows: int, name: str) -> Any:
     """These rows of a frame, series or array that should have `n_rows`, in memory."""
     is_partitioned = hasattr(table, "map_partitions")
-    lengths = [*table.map_partitions(len).compute()] if is_partitioned else [table.shape[0]]
+    lengths = list(table.map_partitions(len).compute()) if is_partitioned else [table.shape[0]]
     if sum(lengths) != n_rows:
         raise ValueError(
             f"{name} needs a row for each of the {n_rows:,} of X; got {sum(lengths):,}."

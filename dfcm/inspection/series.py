@@ -36,7 +36,7 @@ def times_in(names: Sequence[str]) -> tuple[Array, str] | None:
         times *= [_SECONDS.get(own, 0) / _SECONDS[unit] for own in units]
     else:
         unit = next(iter(used & _SECONDS.keys()), "")
-    if len({*times}) < len(times):
+    if len(set(times)) < len(times):
         return None
     if unit or OF_TIME.search(matches[0][1]):
         return times, f"time ({unit})" if unit else "time"

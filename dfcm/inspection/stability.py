@@ -139,13 +139,13 @@ def stability_by_count(model: FuzzyClusterer, drawn: Stratified) -> list[Stabili
         return int(np.clip(min(_WORK / cost, _MOST_REFITS) * share // 2 * 2, _FEWEST_REFITS, None))
 
     counts = [n_resamples(c, 1), *(n_resamples(k, 1 / 2) for k in others)]
-    return [*map(Stability, _indices(sample, fits, counts, 0), counts)]
+    return list(map(Stability, _indices(sample, fits, counts, 0), counts))
 
 
 def _runners_up(model: FuzzyClusterer) -> list[int]:
     for finding in model.findings_:
         if finding.code == "unclear_count":
-            return [*finding.values["runners_up"]]
+            return list(finding.values["runners_up"])
     scores: dict[str, Any] = model.count_scores_ or {}
     for name in (name for name in _BETTER_COUNTS if name in scores):
         order = np.argsort(_BETTER_COUNTS[name] * np.array(scores[name], float), kind="stable")
@@ -193,7 +193,7 @@ def _indices(sample: Sample, fits: list[_Fit], counts: list[int], seed: int) -> 
 
 def _on_workers(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
     with threadpool_limits(1, "blas"):  # the fits set this too, and would undo it for one another
-        return [*current_executor().stream(call, tasks)]
+        return list(current_executor().stream(call, tasks))
 
 
 def _of_resample(fit: _Fit, sample: Sample, seed: int) -> Array:

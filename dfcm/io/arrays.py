@@ -137,7 +137,7 @@ def _open(file: File) -> tuple[Any, int]:
             raise ValueError(f"add one of its arrays to the path: {', '.join(names or arrays)}")
         file, node = file / names[0], arrays[names[0]]
     rows = (node.chunks or (1,))[0]
-    if not _DECODED_BY_XARRAY & {*node.attrs}:
+    if not _DECODED_BY_XARRAY & set(node.attrs):
         return node, rows
     variables = require("xarray", "zarr").open_zarr(
         zarr_store(file.parent),

@@ -119,7 +119,7 @@ class Chunks(list[Chunk]):
 
     def blank(self, blanks: Sequence[Blank], moments: Moments | None = None) -> None:
         """Make gaps of some values, with one function for each chunk."""
-        is_shared = len({*blanks}) == 1 < len(blanks)
+        is_shared = len(set(blanks)) == 1 < len(blanks)
         self[:] = [
             replace(
                 chunk, blanks=(*chunk.blanks, own), is_divisible=chunk.is_divisible and is_shared

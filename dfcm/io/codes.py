@@ -42,7 +42,7 @@ class Code(NamedTuple):
                 low, high = np.sort(source.unpack(bounds.repeat(len(columns), 1), columns), axis=0)
                 found |= (values >= low) & (values <= high)
         if source.typed:  # their numbers are not the file's
-            found &= ~np.isin(columns, [*source.typed])
+            found &= ~np.isin(columns, list(source.typed))
         return found
 
 

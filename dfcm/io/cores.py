@@ -30,7 +30,7 @@ def core_rows(
     """Those of a part, with the first column of their table if that can name them."""
     top = memberships[np.arange(len(labels)), labels]
     rows = np.flatnonzero((labels >= 0) & (top >= least))
-    first = [name for name in [*cells][:1] if name not in features and has_texts(cells[name])]
+    first = [name for name in list(cells)[:1] if name not in features and has_texts(cells[name])]
     names = [taken(cells[name], rows).cast(pa.string()).fill_null("") for name in first]
     columns = [labels[rows], top[rows], start + rows + 1, *names]
     return pa.table(columns, [*_OWN, *beside(first, _OWN)])

@@ -95,7 +95,9 @@ class Dataset:
 
         parts = source.split()
         if model is None:
-            typed = find_kinds(source, parts, {*chosen} & {*candidates}, {*codes} & {*candidates})
+            typed = find_kinds(
+                source, parts, set(chosen) & set(candidates), set(codes) & set(candidates)
+            )
         else:
             typed = {candidates[k]: column for k, column in fitted.encoding.typed.items()}
         mixed = MixedColumns(source, parts, typed)
@@ -123,7 +125,7 @@ class Dataset:
 
         self.features = [names[j] for j in chunks.columns]
         self.left_out = {names[j]: reason for j, reason in left_out.items()}
-        self.ranges = (*self.moments.low.tolist(),), (*self.moments.high.tolist(),)
+        self.ranges = tuple(self.moments.low.tolist()), tuple(self.moments.high.tolist())
         self._check_finite()
         if model is None:
             self._check_spread()
@@ -209,7 +211,7 @@ class Dataset:
         )
 
     def _drop(self, left_out: dict[int, str]) -> None:
-        if left_out.keys() >= {*self.chunks.columns}:
+        if left_out.keys() >= set(self.chunks.columns):
             why = " ".join([*_by_reason(self.source.names, left_out), *self.source.notes[:3]])
             raise ValueError(f"{self.place} has no column of numbers to cluster. {why}")
         self.chunks.drop(left_out)
@@ -305,7 +307,7 @@ def _candidates(
     everything = range(len(source.names))
     left_out: dict[int, str]
     if chosen:
-        left_out = dict.fromkeys({*everything} - {*chosen}, Reason.NOT_CHOSEN)
+        left_out = dict.fromkeys(set(everything) - set(chosen), Reason.NOT_CHOSEN)
     else:
         left_out = source.not_features | ruled_out_by_name(source)
     left_out = {j: reason for j, reason in left_out.items() if j not in added}

@@ -48,8 +48,8 @@ def find_columns(wanted: Sequence[str | int], source: Source[Any]) -> list[int]:
 def find_features(known: Sequence[str], names: Sequence[str]) -> list[int]:
     """Positions of a model's features. In dfcm's own results, some have the prefix input_."""
     lookup = _lookup(names, {})
-    moved = {name for name in names if name.startswith("input_")} - {*known}
-    taken = {*result_names(len(names), True)} if moved else ()
+    moved = {name for name in names if name.startswith("input_")} - set(known)
+    taken = set(result_names(len(names), True)) if moved else ()
     own = (f"input_{k}" if k in taken and f"input_{k}" in moved else k for k in known)
     return [j for name in own for j in _find(name, lookup, names)]
 
@@ -67,7 +67,7 @@ def _find(name: str, lookup: Mapping[str, Sequence[int]], names: Sequence[str]) 
 
 def can_match(known: Sequence[str], names: Sequence[str], named: bool) -> bool:
     """Whether a model's features are to be found by name, which needs names on both sides."""
-    if known and {*known} <= {*names}:
+    if known and set(known) <= set(names):
         return True
     return named and not all(re.fullmatch(r"(column|band)_\d+", name) for name in known)
 
@@ -82,7 +82,7 @@ def _words(name: str) -> str:
 
 def ruled_out_by_name(source: Source[Any]) -> dict[int, str]:
     names, reasons = source.names, dict[int, str]()
-    earlier = set(result_names(len(names), True)) if {*result_names(1)} <= {*names} else set()
+    earlier = set(result_names(len(names), True)) if set(result_names(1)) <= set(names) else set()
     for j in own_columns(source) if source.is_table else ():
         words = _words(names[j])
         if names[j] in earlier:
@@ -94,7 +94,7 @@ def ruled_out_by_name(source: Source[Any]) -> dict[int, str]:
 
 def own_columns(source: Source[Any]) -> set[int]:
     """The columns that are not elements of a vector."""
-    return {*range(len(source.names))}.difference(*source.vectors.values())
+    return set(range(len(source.names))).difference(*source.vectors.values())
 
 
 def ruled_out_by_values(source: Source[Any], chunks: Chunks, n_files: int) -> dict[int, str]:

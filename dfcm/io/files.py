@@ -149,7 +149,7 @@ class Found(NamedTuple):
 
 def find_files(data: Places) -> Found:
     """Each place's files in turn, in natural order (part2 before part10). A Zarr store is one."""
-    found = [*map(_files_at, [data] if isinstance(data, str | os.PathLike) else data)]
+    found = list(map(_files_at, [data] if isinstance(data, str | os.PathLike) else data))
     if len(found) == 1:
         return found[0]
     if not found:

@@ -64,7 +64,7 @@ class OutputFolder:
         self.check(names)
         written = self._written()
         outdated = []
-        for name in written.keys() - {*names} if self._fitting else ():
+        for name in written.keys() - set(names) if self._fitting else ():
             with suppress(FileExistsError):
                 self.check([name])
                 outdated.append(name)

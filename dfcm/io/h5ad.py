@@ -60,7 +60,9 @@ class AnnData(Source[CellRange]):
                 raise ValueError(f"its obs and var do not match the shape {shape} of {self.entry}")
             self.notes.append(f"Read from {self.entry}.")
             if not options.obsm and len(file.get("obsm", ())):
-                self.notes[-1] += f" --obsm reads an embedding instead: {listing([*file['obsm']])}."
+                self.notes[-1] += (
+                    f" --obsm reads an embedding instead: {listing(list(file['obsm']))}."
+                )
             if _form(matrix) == "csc":
                 self.path = _by_rows(matrix, shape, self.entry, scratch / "rows.h5")
         self.key = self._obs.column_names[0]
@@ -131,14 +133,14 @@ def _shape(matrix: Any) -> tuple[int, ...]:
         raise ValueError(
             f"its {matrix.name[1:]} is no array of cells x features; store a frame as its values"
         )
-    return (*map(int, shape),)
+    return tuple(map(int, shape))
 
 
 def _by_rows(matrix: Any, shape: tuple[int, ...], entry: str, path: Path) -> Path:
     """A copy that can be read a few cells at a time."""
     limits.check_room("its CSC matrix", 32 * matrix["data"].size, "save it as CSR")
     names = "data", "indices", "indptr"
-    columns = sparse.csc_array((*(matrix[name][:] for name in names),), shape)
+    columns = sparse.csc_array(tuple(matrix[name][:] for name in names), shape)
     columns.check_format()
     rows = columns.tocsr()
     with require("h5py", "h5ad").File(path, "w", locking=False) as file:
@@ -150,7 +152,7 @@ def _by_rows(matrix: Any, shape: tuple[int, ...], entry: str, path: Path) -> Pat
 
 def _table(frame: Any) -> pa.Table:
     """A stored data frame, with its index first."""
-    index, others = frame.attrs["_index"], [*map(str, frame.attrs["column-order"])]
+    index, others = frame.attrs["_index"], list(map(str, frame.attrs["column-order"]))
     others = [name for name in others if name != index]
     names = distinct(["cell" if index == "_index" else index, *others])
     return pa.table([_column(frame[name]) for name in (index, *others)], names)

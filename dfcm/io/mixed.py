@@ -49,7 +49,7 @@ def find_kinds(
             raise ValueError("--categorical is for tables")
         return {}
     own = own_columns(table)
-    for j in {*categorical} - own:
+    for j in set(categorical) - own:
         raise ValueError(f"--categorical takes no list of numbers; got {table.names[j]!r}")
     kinds: dict[int, str] = {}
     for part in parts:  # nearly always, the first shows them all
@@ -170,14 +170,14 @@ def encoding_of(
         for j in source.typed.keys() & group:
             raise ValueError(f"--replicates averages numbers, and {source.names[j]!r} holds none")
         if sources := sorted(made.pop(j).sources[0] for j in group if j in place):
-            made[columns[sources[0]]] = Column(name, sources=(*sources,))
-    inputs = (*(source.names[j] for j in columns),)
-    return Encoding(inputs, (*(made[j] for j in columns if j in made),))
+            made[columns[sources[0]]] = Column(name, sources=tuple(sources))
+    inputs = tuple(source.names[j] for j in columns)
+    return Encoding(inputs, tuple(made[j] for j in columns if j in made))
 
 
 def _contents(table: Table[Any], typed: Mapping[int, Column], part: Any) -> dict[int, Any]:
     found: dict[int, Counter[str] | Order] = {}
-    for (j, column), cells in zip(typed.items(), table.cells(part, [*typed]), strict=True):
+    for (j, column), cells in zip(typed.items(), table.cells(part, list(typed)), strict=True):
         if column.kind == CATEGORY:
             found[j] = _joined(Counter(), categories.count_texts(cells))
         else:

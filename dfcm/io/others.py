@@ -78,7 +78,7 @@ class OtherColumns:
                 is_first = place == 0 and name == (source.key or source.names[0])
                 names += [name] * (is_first or reasons.get(name) in _NAMING)
                 titles += [name] * bool(_TITLE.fullmatch(name))
-        self.naming = [*dict.fromkeys(names[:1] + titles[:1])]
+        self.naming = list(dict.fromkeys(names[:1] + titles[:1]))
 
     @property
     def row_names(self) -> list[str]:

@@ -84,6 +84,6 @@ def _stems(names: Sequence[str]) -> list[str]:
 
     def counts_up(stem: str) -> bool:
         first = 0 if stem in names else 1
-        return {*counted[stem]} <= {*range(first, first + most)} and not OF_TIME.search(stem)
+        return set(counted[stem]) <= set(range(first, first + most)) and not OF_TIME.search(stem)
 
     return [stem if counts_up(stem) else name for stem, name in zip(stems, names, strict=True)]

@@ -89,7 +89,7 @@ def prepare(
     std = np.sqrt(variance)
     mean = np.where(varies, others.mean, moments.mean)
     std[std == 0] = 1
-    return replace(unscaled, scale=scale, mean=(*mean.tolist(),), std=(*std.tolist(),))
+    return replace(unscaled, scale=scale, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
 
 
 def log_marks(data: Dataset, log: bool | Sequence[str | int]) -> bool | tuple[bool, ...]:
@@ -103,11 +103,11 @@ def log_marks(data: Dataset, log: bool | Sequence[str | int]) -> bool | tuple[bo
         marks &= [name in names for name in features]
         for name in names.difference(compress(features, marks)):
             raise ValueError(f"--log takes numbers among the features, which {name!r} is not")
-    return (*marks.tolist(),) if marks.any() != marks.all() else bool(marks.all())
+    return tuple(marks.tolist()) if marks.any() != marks.all() else bool(marks.all())
 
 
 def in_words(log: bool | tuple[bool, ...], scale: str, data: Dataset) -> str:
-    which = listing([*compress(data.features, log)], 8) if isinstance(log, tuple) else "all"
+    which = listing(list(compress(data.features, log)), 8) if isinstance(log, tuple) else "all"
     logs = "Amounts are taken as log(1 + x). " if log is True else f"As log(1 + x): {which}. "
     has_levels = scale == "standard" and any(column.levels for column in data.encoding.columns)
     return logs * bool(log) + _DESCRIPTIONS[scale] + " A category weighs as one." * has_levels

@@ -178,7 +178,7 @@ class Model:
         """Where these centres are among its own, if they are those in some order."""
         places = {center.tobytes(): i for i, center in enumerate(self.centers)}
         order = [places.get(center.tobytes(), -1) for center in centers]
-        return np.array(order) if sorted(order) == [*range(len(self.centers))] else None
+        return np.array(order) if sorted(order) == list(range(len(self.centers))) else None
 
     def replaced(self, **fields: Any) -> Self:
         """As `dataclasses.replace`, which would take a twentieth of a small fit."""

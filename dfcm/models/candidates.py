@@ -46,7 +46,7 @@ def search_medoids(
                 [*central, _drawn(odds if odds.any() else weights, n_far, rng)[0]]
             )
         places = np.r_[medoids, rng.permutation(np.setdiff1d(others, medoids))]
-        new = np.setdiff1d(places, [*known])  # most candidates were so in the last turn too
+        new = np.setdiff1d(places, list(known))  # most candidates were so in the last turn too
         known |= zip(new.tolist(), measure.between(rows, rows[new]), strict=True)
         found = Candidates(places, np.stack([known[k] for k in places.tolist()]), np.arange(c))
         known = dict(zip(places.tolist(), found.table, strict=True))

@@ -43,7 +43,7 @@ class Dissimilarity(NamedTuple):
             (named := cls(metric, options, middle)).between(rows[:1], rows[:1])
         except TypeError as error:
             raise ValueError(
-                f"metric_params does not suit {metric!r}; got {[*options]}."
+                f"metric_params does not suit {metric!r}; got {list(options)}."
             ) from error
         return named
 

@@ -101,6 +101,6 @@ class Prototypes(Model):
         cells: Any = from_dict({k[5:]: own for k, own in stored.items() if k.startswith("cell_")})
         owners = stored_numbers(stored, "owners", cells.centers.shape[:1]).astype(np.intp)
         centers = stored_numbers(stored, "centers", (len(stored["centers"]), len(cells.centers.T)))
-        if not isinstance(cells, Euclidean) or {*owners.tolist()} != {*range(len(centers))}:
+        if not isinstance(cells, Euclidean) or set(owners.tolist()) != set(range(len(centers))):
             raise ValueError("each prototype needs a cluster, and each cluster a prototype")
         return cls(centers, cells.m, cells=cells, owners=owners)

@@ -36,7 +36,9 @@ def panels(
         axes = [fig.add_subplot(grid[k]) for k in range(count)]
     else:
         axes = (
-            _divided(ax, count, rows, columns) if isinstance(ax, Axes) else [*np.ravel(ax)][:count]
+            _divided(ax, count, rows, columns)
+            if isinstance(ax, Axes)
+            else list(np.ravel(ax))[:count]
         )
         if len(axes) < count or not all(isinstance(own, Axes) for own in axes):
             raise ValueError(f"ax must be a Matplotlib Axes, or {count} of them.")

@@ -100,7 +100,7 @@ def _line(
 ) -> Line:
     levels = np.nan_to_num(effects[:MOST_CLUSTERS] / _FULL_EFFECT).clip(-1, 1)
     tints = map(to_hex, matplotlib.colormaps["RdBu_r"](0.5 + 0.25 * levels))
-    cells = [*zip((feature.text(value, spread) for value in values), tints, strict=False)]
+    cells = list(zip((feature.text(value, spread) for value in values), tints, strict=False))
     return Line(feature, "" if overall is None else feature.text(overall, spread), cells)
 
 

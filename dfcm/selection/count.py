@@ -90,7 +90,7 @@ def choose_count(
     every = 1 if counts and top <= _ALL_OF else _COARSE_RATIO
     places = {min(max(k, math.ceil(every**k) - 1), top - 1) for k in range(_ALL_OF)}
     found: dict[int, Trial] = {}
-    while wanted := sorted({allowed[k] for k in places} - {*found}, reverse=True):
+    while wanted := sorted({allowed[k] for k in places} - set(found), reverse=True):
         found.update(zip(wanted, try_counts(wanted), strict=True))
         by_index, tried = _ranked(found, _INDEX), sorted(found)
         ranked = sorted(by_index, key=lambda c: not found[c].eligible)
@@ -105,7 +105,7 @@ def choose_count(
     clear = [c for c in tried if found[c].score.n_apart == c]
     chosen = min([ranked[0], *clear], key=lambda c: found[c].score.length)
 
-    table: dict[str, list[float]] = {"n_clusters": [*tried]}
+    table: dict[str, list[float]] = {"n_clusters": list(tried)}
     table |= {name: [found[c].indices[name] for c in tried] for name in (_INDEX, *_SIGNS)}
     table["standing_apart"] = [found[c].score.n_apart for c in tried]
     if chosen == distinct:

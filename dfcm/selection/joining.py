@@ -168,7 +168,7 @@ def _count(cuts: dict[int, float], counts: list[int]) -> Count:
     rises = [(cuts.get(c + 1, 0) / (c + 1) + _CLEAN) / (cuts[c] / c + _CLEAN) for c in counts]
     ranked = [counts[k] for k in np.argsort(-np.array(rises), kind="stable")]
     table: dict[str, list[float]] = {
-        "n_clusters": [*counts],
+        "n_clusters": list(counts),
         "normalized_cut": [cuts[c] for c in counts],
         "rise_of_the_cut": rises,
     }

@@ -35,7 +35,7 @@ def silhouette(sample: Sample, like: Model, seed: int, c: int) -> float:
 
 def best_count(counts: list[int], silhouettes: list[float]) -> Count:
     ranked = [counts[k] for k in np.argsort(-np.array(silhouettes), kind="stable")]
-    table: dict[str, list[float]] = {"n_clusters": [*counts], "medoid_silhouette": silhouettes}
+    table: dict[str, list[float]] = {"n_clusters": list(counts), "medoid_silhouette": silhouettes}
     return Count.ranked(ranked, table, max(silhouettes) <= CLEAR_SILHOUETTE)
 
 

@@ -50,14 +50,14 @@ class Cube(Raster):
             first, names = cube[self._variables[0]], []
             self._axes = map_axes(first) or first.dims[-2:] * (first.ndim > 2)
             for name in self._variables:
-                if not self._axes or not {*self._axes} <= {*cube[name].dims}:
+                if not self._axes or not set(self._axes) <= set(cube[name].dims):
                     raise ValueError(
                         f"{name} has the dimensions ({listing(cube[name].dims)}), and a NetCDF or "
                         f"Zarr cube needs those of a map, such as ({listing(self._axes or 'yx')})"
                     )
                 others = [_labels(cube[axis]) for axis in cube[name].dims if axis not in self._axes]
                 names += ["_".join([name, *labels]) for labels in product(*others)]
-            self.names, self.grid = distinct(names), (*(cube.sizes[axis] for axis in self._axes),)
+            self.names, self.grid = distinct(names), tuple(cube.sizes[axis] for axis in self._axes)
             self.notes.append(f"Each point along {' and '.join(self._axes)} is a row.")
             self.affine = _affine(*(cube.coords.get(axis) for axis in self._axes))
             mapping = first.coords.get(first.encoding.get("grid_mapping"))
@@ -75,7 +75,7 @@ class Cube(Raster):
         return np.concatenate(thumbnails)[:: -1 if runs_north else 1]
 
     def _write_labels(self, path: Path, slabs: Iterator[Array], codes: Sequence[int]) -> None:
-        self._write(path, np.concatenate([*slabs]), {})
+        self._write(path, np.concatenate(list(slabs)), {})
 
     def _write_bands(self, path: Path, pieces: Pieces, first: int, names: Sequence[str]) -> None:
         import dask.array as da
@@ -106,7 +106,7 @@ class Cube(Raster):
             coords = {
                 name: xarray.Variable(own.dims, own.values, own.attrs)
                 for name, own in first.coords.items()
-                if {*own.dims} <= {*self._axes}
+                if set(own.dims) <= set(self._axes)
             }
             mapping = first.encoding.get("grid_mapping")
         attrs = {"grid_mapping": mapping} if mapping in coords else {}
@@ -136,7 +136,7 @@ def opened(place: Any, is_zarr: bool) -> Iterator[Any]:
 def chosen_variables(cube: Any, asked: Sequence[str]) -> list[str]:
     """Those that were asked for, or else the only one that has two dimensions or more."""
     held = [str(name) for name, own in cube.data_vars.items() if own.ndim > 1]
-    for name in {*asked} - {*held}:
+    for name in set(asked) - set(held):
         raise ValueError(
             f"it has no variable {name!r} to cluster; it has {listing(held) or 'none'}"
         )
@@ -146,7 +146,7 @@ def chosen_variables(cube: Any, asked: Sequence[str]) -> list[str]:
         )
     if not asked and len(held) > 1:
         raise ValueError(f"it has several variables; choose among {listing(held)} with --variable")
-    return [*dict.fromkeys(asked or held)]
+    return list(dict.fromkeys(asked or held))
 
 
 def map_axes(variable: Any) -> tuple[str, ...]:
@@ -168,7 +168,7 @@ def _labels(axis: Any) -> list[str]:
     return (
         [f"{own:g}" for own in axis.values]
         if axis.dtype.kind == "f"
-        else [*axis.astype(str).values]
+        else list(axis.astype(str).values)
     )
 
 

@@ -65,7 +65,7 @@ class Raster(Source[slice]):
     def spacing(self) -> tuple[float, ...]:
         """A pixel's size along each axis of `grid`."""
         sizes = np.ones(3) if self.affine is None else np.linalg.norm(self.affine[:-1, :-1], axis=0)
-        return (*(float(size) or 1.0 for size in sizes[: len(self.grid)][::-1]),)
+        return tuple(float(size) or 1.0 for size in sizes[: len(self.grid)][::-1])
 
     @property
     def _line_bytes(self) -> int:

@@ -53,7 +53,7 @@ class Scene(Raster):
         if not file.transform.is_identity and len(self.grid) == 2:
             self.affine = np.reshape(file.transform, (3, 3))
         if file.crs or self.affine is not None or file.gcps[0] or file.rpcs:
-            self.background, self.is_byte_map = "map", {*file.dtypes} <= {"uint8", "int8"}
+            self.background, self.is_byte_map = "map", set(file.dtypes) <= {"uint8", "int8"}
 
     def _inspect_bands(self, file: Any) -> None:
         self.palette: Array | None = None
@@ -82,7 +82,7 @@ class Scene(Raster):
         self.packed = {j: step for j, step in enumerate(steps) if step != (1, 0)}
 
     def _pixels(self, part: slice, columns: Sequence[int]) -> Array:
-        alpha = self._alpha - {*columns}  # unless it is a feature, it acts as it is tagged
+        alpha = self._alpha - set(columns)  # unless it is a feature, it acts as it is tagged
         if len(self.grid) == 3:
             bands = np.hstack(
                 [_bands(pages, self.driver, None, alpha) for pages in self.pages[part]]
@@ -140,7 +140,7 @@ def _bands(pages: Sequence[str], driver: str, window: Any, alpha: Collection[int
     bands = []
     for page in pages:
         with open_raster(page, driver=driver) as file:
-            if len({*file.dtypes}) == 1:
+            if len(set(file.dtypes)) == 1:
                 values = as_floats(file.read(window=window))
             else:  # a VRT may join bands of several types, which rasterio reads only singly
                 values = as_floats(np.stack([file.read(b, window=window) for b in file.indexes]))

@@ -32,7 +32,7 @@ class Stack(Raster):
         self.results, self.background = first.results, first.background
         self.is_byte_map = all(image.is_byte_map for image in self.images)
         self.named = True
-        self._starts = [*accumulate((len(image.names) for image in self.images), initial=0)]
+        self._starts = list(accumulate((len(image.names) for image in self.images), initial=0))
         for image, stem, start in zip(
             self.images, _band_names(self._file_names), self._starts, strict=False
         ):
@@ -85,7 +85,7 @@ def _band_names(paths: Sequence[str]) -> list[str]:
     stems = dict(zip(paths, _stems(paths), strict=True))
     if bands := [path for path in paths if not _QUALITY.fullmatch(stems[path])]:
         stems |= zip(bands, _stems(bands), strict=True)
-    return [*stems.values()]
+    return list(stems.values())
 
 
 def _stems(paths: Sequence[str]) -> list[str]:

@@ -30,7 +30,9 @@ class Tiff(Scene):
             if depth := (file.imagej_metadata or {}).get("spacing"):
                 across, down = file.pages.first.resolution
                 sizes = {"Z": depth, "Y": 1 / (down or 1), "X": 1 / (across or 1)}
-        return (*(abs(float(sizes[axis])) or 1 for axis in "ZYX"),) if len(sizes) == 3 else (1,) * 3
+        return (
+            tuple(abs(float(sizes[axis])) or 1 for axis in "ZYX") if len(sizes) == 3 else (1,) * 3
+        )
 
     def _find_pages(self, file: Any) -> list[list[str]]:
         if file.subdatasets:

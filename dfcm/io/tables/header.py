@@ -23,7 +23,7 @@ def holds_times(row: Row, numeric: Sequence[int]) -> bool:
 
 def rises(cells: Sequence[str]) -> bool:
     """Replicates repeat a time."""
-    return len({*cells}) > 1 and all(a <= b for a, b in pairwise(map(value_of, cells)))
+    return len(set(cells)) > 1 and all(a <= b for a, b in pairwise(map(value_of, cells)))
 
 
 def numbers_are_names(first: Row, rest: Sequence[Row], numeric: Sequence[int]) -> bool:

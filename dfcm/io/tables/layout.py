@@ -55,7 +55,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout | None:
     names = [*names, *[""] * body.width][: max(body.width, needed)]
     below = next((row for row in rows if row.line > header.end), header)
     times = below.line if options.header is None and holds_times(below, body.numeric) else None
-    points = (*map(value_of, below.cells[1 : below.filled]),) if times else ()
+    points = tuple(map(value_of, below.cells[1 : below.filled])) if times else ()
     first_line = (below if times else header).end + 1
     return Layout(delimiter, tuple(names), needed, first_line, titles, body.codes(), times, points)
 

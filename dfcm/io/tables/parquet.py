@@ -225,7 +225,7 @@ def _width(files: Sequence[File], field: pa.Field) -> int:
         with _opened(file) as parquet:
             for batch in parquet.iter_batches(1024, columns=[field.name], use_threads=False):
                 lists = _lists(batch[0])
-                lengths |= {*pc.list_value_length(lists).unique().to_pylist()} - {0, None}
+                lengths |= set(pc.list_value_length(lists).unique().to_pylist()) - {0, None}
                 limits.check_shape(len(batch), max(lengths, default=0))
                 if len(lengths) > 1:
                     return 0

@@ -43,7 +43,7 @@ def joint_schema(schemas: Mapping[File, pa.Schema]) -> tuple[pa.Schema, dict[str
     index = {name for schema in schemas.values() for name in _index_columns(schema)}
     (first, first_schema), *others = schemas.items()
     for file, schema in others:
-        if {*schema.names} - index != {*first_schema.names} - index:
+        if set(schema.names) - index != set(first_schema.names) - index:
             raise ValueError(f"{file} does not have the columns of {first}")
     # The metadata comes from the first schema, and must name the index.
     ordered = sorted(schemas.values(), key=lambda schema: -len(_index_columns(schema)))
@@ -51,7 +51,7 @@ def joint_schema(schemas: Mapping[File, pa.Schema]) -> tuple[pa.Schema, dict[str
     with reading(first.parent if others else first):
         decoded = [_decoded(schema, plain) for schema in ordered]
         joint = _with_named_range(pa.unify_schemas(decoded, promote_options="permissive"))
-    labels: dict[str, str] = dict.fromkeys(index | {*_index_columns(joint)}, Reason.ROW_NAMES)
+    labels: dict[str, str] = dict.fromkeys(index | set(_index_columns(joint)), Reason.ROW_NAMES)
     partitions = [dict(file.partition) for file in schemas]
     for key in dict.fromkeys(key for partition in partitions for key in partition):
         if key not in joint.names:
