@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from dfcm.text import plural
+
 _LISTED = 20  # numbers in one sentence
 _HANDFUL = 10  # outliers; more are better served by a noise cluster
 
-INDEX_NAMES = {
+_INDEX_NAMES = {
     "calinski_harabasz": "Calinski-Harabasz",
     "fuzzy_silhouette": "the silhouette",
     "davies_bouldin": "Davies-Bouldin",
@@ -30,7 +32,7 @@ class Terms:
         return f"{name}=True"
 
     def rows(self, numbers: Sequence[int]) -> str:
-        return f"row{'s' * (len(numbers) > 1)} {_listing(numbers)} (counting from 0)"
+        return f"{plural('row', len(numbers))} {_listing(numbers)} (counting from 0)"
 
     def columns(self, numbers: Sequence[int]) -> str:
         if self.features is None:
@@ -65,7 +67,7 @@ class Finding(NamedTuple):
 
 def _listing(items: Iterable[object]) -> str:
     words = list(map(str, items))
-    return ", ".join(words[:_LISTED]) + ", ..." * (len(words) > _LISTED)
+    return ", ".join(words if len(words) <= _LISTED else [*words[:_LISTED], "..."])
 
 
 def _empty_columns(terms: Terms, columns: list[int]) -> str:
@@ -73,10 +75,10 @@ def _empty_columns(terms: Terms, columns: list[int]) -> str:
 
 
 def _outliers(terms: Terms, rows: list[int]) -> str:
-    advice = f" For many outliers, use {terms.setting('noise', 'auto')}." * (len(rows) > _HANDFUL)
+    advice = f" For many outliers, use {terms.setting('noise', 'auto')}."
     return (
         f"Left out of the fit: {terms.rows(rows)}. A row so far from all others could take a "
-        f"centre for itself. Check for a typo.{advice}"
+        f"centre for itself. Check for a typo.{advice if len(rows) > _HANDFUL else ''}"
     )
 
 
@@ -137,12 +139,15 @@ def _unclear_count(
     at_end: bool,
     overlapping: bool,
 ) -> str:
-    reasons = [f"{INDEX_NAMES[index]} prefers {c}" for index, c in preferred.items()]
-    reasons += ["it is at an end of the counts tried"] * at_end
-    reasons += ["the clusters overlap much"] * overlapping
+    reasons = [f"{_INDEX_NAMES[index]} prefers {c}" for index, c in preferred.items()]
+    if at_end:
+        reasons.append("it is at an end of the counts tried")
+    if overlapping:
+        reasons.append("the clusters overlap much")
     return (
         f"There is no clear number of clusters. {n_clusters} was chosen "
-        f"(runners-up: {_listing(runners_up)}), but {'; '.join(reasons)}."
+        f"(runners-up: {_listing(runners_up)}), but {'; '.join(reasons)}. Fit a runner-up with "
+        f"{terms.parameter('n_clusters')} too, and keep the count whose clusters you can use."
     )
 
 
@@ -167,7 +172,7 @@ def _not_converged(terms: Terms, max_iter: int, tol: float | str | None) -> str:
     other = f", or accept a looser result with a {terms.parameter('tol')} {looser}"
     return (
         f"The centres were still moving after {terms.setting('max_iter', max_iter)} passes. Raise "
-        f"{terms.parameter('max_iter')}{other * (tol is not None)}."
+        f"{terms.parameter('max_iter')}{'' if tol is None else other}."
     )
 
 

@@ -24,7 +24,7 @@ from dfcm.fit import predict
 from dfcm.fit.refine import mean_row
 from dfcm.inspection.sample import rows_at
 from dfcm.models import Model
-from dfcm.selection import validity
+from dfcm.selection import criteria, validity
 
 __all__ = [
     "calinski_harabasz",
@@ -161,33 +161,27 @@ def core_rows(estimator: Any, X: Any, min_membership: float = 0.5) -> Any:
     return frame.iloc[np.lexsort([-top, labels])]
 
 
-def _assigned(model: Model, piece: Block) -> tuple[Array, Array]:
-    outputs: Any = "cluster", "membership"
-    labels, memberships = predict.evaluate(piece.values, model, None, outputs, threaded=False)
-    return labels, np.nan_to_num(memberships, copy=False)
-
-
 def _membership_products(model: Model, piece: Block) -> Array:
-    u = _assigned(model, piece)[1]
+    u = np.nan_to_num(predict.assigned(piece.values, model)[1], copy=False)
     weighted = u if piece.weights is None else u * piece.weights[:, None]
-    return weighted.T @ u
+    return weighted.T @ u  # type: ignore[no-any-return]
 
 
 def _core_of_piece(model: Model, least: float, piece: Block) -> list[tuple[Array, ...]]:
-    labels, u = _assigned(model, piece)
-    rows = np.flatnonzero((labels >= 0) & ((top := u.max(axis=1)) >= least))
-    return [(piece.start + rows, labels[rows], top[rows])]
+    labels, memberships = predict.assigned(piece.values, model)
+    rows, own = predict.in_cores(labels, memberships, least)
+    return [(piece.start + rows, labels[rows], own)]
 
 
-def _index(name: str, better: str, summary: str, formula: str, source: str) -> Callable[..., float]:
+def _index(name: str, summary: str, formula: str, source: str) -> Callable[..., float]:
     def index(estimator: Any, X: Any, sample_weight: Any = None) -> float:
         # scikit-learn maximises a scorer and gives it y in the third place. Only the caller tells
         # such a call from one with weights.
         if sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn."):
-            return _evaluate(estimator, X, None, [name])[name] * (1 if better == "higher" else -1)
+            return _evaluate(estimator, X, None, [name])[name] * criteria.sign(name)
         return _evaluate(estimator, X, sample_weight, [name])[name]
 
-    BETTER[name] = better
+    BETTER[name] = better = criteria.BETTER[name]
     index.__name__ = index.__qualname__ = name
     formula = indent(fill(formula, 72), "    ")
     index.__doc__ = _INDEX.format(summary=summary, formula=formula, better=better, source=source)
@@ -196,49 +190,42 @@ def _index(name: str, better: str, summary: str, formula: str, source: str) -> C
 
 partition_coefficient = _index(
     "partition_coefficient",
-    "higher",
     "How crisp the memberships are, from 1/c to 1.",
     "PC = Σ u² / n",
     'J. C. Bezdek, "Cluster validity with fuzzy sets", 1974.',
 )
 modified_partition_coefficient = _index(
     "modified_partition_coefficient",
-    "higher",
     "The partition coefficient PC on a scale from 0 to 1, whatever the count.",
     "(c PC - 1) / (c - 1)",
     'R. N. Davé, "Validating fuzzy partitions obtained through c-shells clustering", 1996.',
 )
 partition_entropy = _index(
     "partition_entropy",
-    "lower",
     "How evenly rows are shared among the clusters, from 0 to ln c.",
     "-Σ u ln u / n",
     "J. C. Bezdek, Pattern Recognition with Fuzzy Objective Function Algorithms, 1981.",
 )
 xie_beni = _index(
     "xie_beni",
-    "lower",
     "The spread within clusters, over the gap between the two closest centres.",
     "J / (n min ‖vᵢ - vₖ‖²)",
     'X. L. Xie and G. Beni, "A validity measure for fuzzy clustering", 1991.',
 )
 fukuyama_sugeno = _index(
     "fukuyama_sugeno",
-    "lower",
     "The spread within clusters, less that of the centres.",
     "J - Σ uᵐ ‖v - x̄‖²",
     "Fukuyama and Sugeno, 1989.",
 )
 kwon = _index(
     "kwon",
-    "lower",
     "Xie and Beni's index, with a penalty that keeps it from favouring many clusters.",
     "(J + Σ ‖v - x̄‖² / c) / min ‖vᵢ - vₖ‖²",
     "Kwon, 1998.",
 )
 pbmf = _index(
     "pbmf",
-    "higher",
     "Rewards few, tight clusters that lie far apart. It takes a further light pass, for x̄.",
     "(Σ ‖x - x̄‖ max ‖vᵢ - vₖ‖ / (c Σ uᵐ d))²",
     'M. K. Pakhira, S. Bandyopadhyay and U. Maulik, "Validity index for crisp and fuzzy clusters", '
@@ -246,7 +233,6 @@ pbmf = _index(
 )
 davies_bouldin = _index(
     "davies_bouldin",
-    "lower",
     "How close each cluster is to its worst neighbour, for their widths.",
     "The mean over i of max (sᵢ + sₖ) / ‖vᵢ - vₖ‖, where s is the mean d of a cluster's own rows. "
     "scikit-learn takes those rows' means for v.",
@@ -254,7 +240,6 @@ davies_bouldin = _index(
 )
 calinski_harabasz = _index(
     "calinski_harabasz",
-    "higher",
     "The variance between clusters over that within them, from the labels alone.",
     "B (n - c) / (W (c - 1)), where B and W are the sums of squares between and within. Here n is "
     "the rows or their weight, whichever is more.",
@@ -262,7 +247,6 @@ calinski_harabasz = _index(
 )
 fuzzy_silhouette = _index(
     "fuzzy_silhouette",
-    "higher",
     "How much nearer rows are to their own centre than to the next, up to 1.",
     "The mean of (b - a) / max(a, b), where a is d to a row's own centre and b to the nearest "
     "other. Each row weighs the margin between its two largest u.",
@@ -271,7 +255,6 @@ fuzzy_silhouette = _index(
 )
 gd = _index(
     "gd",
-    "lower",
     "The index by which KM-FCM's paper chooses the count.",
     "0.6 J / n + 0.4 / mean ‖vᵢ - vₖ‖²",
     "Zu Zhiwen and Li Qin, Journal of Hebei University of Science and Technology 39(2), 2018.",

@@ -27,6 +27,10 @@ def listing(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + more
 
 
+def plural(noun: str, count: int, ending: str = "s") -> str:
+    return noun if count == 1 else noun + ending
+
+
 def natural_order(text: str) -> list[object]:
     """A key that sorts part2 before part10."""
     pieces = re.split("([0-9]+)", text)

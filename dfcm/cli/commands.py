@@ -24,13 +24,14 @@ from dfcm.cli.summary import summarize
 from dfcm.cli.wording import errors_with_flags, medoid_notes
 from dfcm.deploy import connect
 from dfcm.engine.memory import KEEP_SETTING, fits_in_memory
-from dfcm.imaging.segmenter import Options
+from dfcm.imaging.segmenter import Options, Segmenter
 from dfcm.inspection import drift
 from dfcm.inspection.stability import stability_by_count
 from dfcm.io.files import Found, find_files
 from dfcm.io.folder import OutputFolder, output_folder
-from dfcm.io.results import CORES, read_centers
+from dfcm.io.results import read_centers, result_files
 from dfcm.models.dissimilarity import PRECOMPUTED
+from dfcm.preprocessing import Preprocessing
 
 _FIT_RESULTS = ("centers.csv", "model.json", "report.html")
 _OF_ANY_NUMBERS = {"euclidean", "sqeuclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev"}
@@ -56,61 +57,24 @@ _READING = (
 
 
 def fit(args: Namespace, *, picture: str | None = None, **reading: Any) -> None:
-    init = _model_file(args.init) if "init" in args else ""
-    start = [init] if "." in init else []
-    earlier = dfcm.load(init) if init.lower().endswith(".json") else None
-    if earlier and args.clusters not in (None, "auto", earlier.n_clusters_):
-        raise ValueError(f"-c must be left out, or be the {earlier.n_clusters_} of {args.init}")
+    init_file, earlier = _init_of(args)
     model = _estimator(args, earlier)
-    if not start:
+    if not init_file:
         with errors_with_flags():
             model._check_parameters()  # before a long read, not after it
-    if earlier:
-        is_named = hasattr(earlier, "feature_names_in_")  # or else --columns finds its features
-        reading |= {"model": earlier, "columns": () if is_named else args.columns}
-    else:
-        reading |= {"columns": args.columns, "categorical": args.categorical}
-        reading["replicates"] = all_or_some(args.replicates)
-    own = [*_FIT_RESULTS, *filter(None, [picture])]
-    options, reading["training"] = images.options_of(args, earlier), args.training
-    with _opened(args, own, [*start, args.training], options, **reading) as (data, folder):
-        if earlier:
-            preprocessing = going_on(args, data, earlier)
-            model.set_params(init=without_preprocessing(earlier))
-        else:
-            scale = args.scale or (None if _bears_scaling(model) else "none")
-            preprocessing = io.prepare(data, scale, all_or_some(args.log), args.keep_flat_rows)
-        if start and not earlier:
-            centers = read_centers(data, args.init, preprocessing)
-            model.set_params(init=centers, n_clusters=args.clusters or len(centers))
-        model.set_params(checkpoint=folder.checkpoint)
-        found = None
-        if options or args.training:
-            found = images.fit_pixels(args, data, model, options, preprocessing)
-        else:
-            X = data.to_array(preprocessing)
-            with errors_with_flags():  # the summary prints the warnings
-                model._fit_quietly(X, None)
-            del X  # writing needs the room
-        model.set_params(checkpoint=None, verbose=False)
-        model.preprocessing_ = preprocessing
-        model.feature_names_in_ = np.array(data.features, dtype=object)
-        images.look_for_speckle(data, model, found)
-        data.notes += medoid_notes(data, model)
+    own = [*_FIT_RESULTS, picture] if picture else list(_FIT_RESULTS)
+    options = images.options_of(args, earlier)
+    reading |= _features_of(args, earlier) | {"training": args.training}
 
-        written = io.write_memberships(data, model, folder.drafts, args.core, found)
-        if options.smooth:  # which changes some labels
-            model.cluster_sizes_ = written.sizes.astype(float)
-        io.write_centers(data, model, folder.drafts / "centers.csv")
-        drifted = drift.drifted(earlier, written.sample) if earlier else {}
-        model.quantiles_ = drift.quantiles(written.sample)
-        model.save(folder.drafts / "model.json")
-        stabilities = [] if args.training else stability_by_count(model, written.rows)
-        outcome = Outcome(data, model, written, drifted, stabilities)
-        _write_report(args, outcome, folder.drafts / "report.html")
+    with _opened(args, own, [init_file, args.training], options, **reading) as (data, folder):
+        preprocessing = _prepare(args, data, model, init_file, earlier)
+        model.set_params(checkpoint=folder.checkpoint)
+        found = _fit_model(args, data, model, options, preprocessing)
+        outcome = _write_fit(args, data, model, found, earlier, folder.drafts)
         if picture:
-            dfcm.plot.segmentation(written.image, written.original).savefig(folder.drafts / picture)
-        results = [*_results(args, data), *own]
+            image, original = outcome.written.image, outcome.written.original
+            dfcm.plot.segmentation(image, original).savefig(folder.drafts / picture)
+        results = [*result_files(data, args.core), *own]
         folder.publish(results)
         if all(finding.code != "not_converged" for finding in model.findings_):
             folder.checkpoint.unlink(missing_ok=True)  # or else a higher --max-iter goes on from it
@@ -124,8 +88,8 @@ def predict(args: Namespace) -> None:
         found = images.assign_pixels(data, model, options)
         written = io.write_memberships(data, model, folder.drafts, args.core, found)
         outcome = Outcome(data, model, written, drift.drifted(model, written.sample))
-        folder.publish(_results(args, data))
-    summarize(args, outcome, _results(args, data))
+        folder.publish(result_files(data, args.core))
+    summarize(args, outcome, result_files(data, args.core))
 
 
 def demo(args: Namespace) -> None:
@@ -133,8 +97,82 @@ def demo(args: Namespace) -> None:
     print("Segmenting a photograph into 6 colours on two local workers", file=sys.stderr)
     print("The first run after installing also compiles, which takes a while", file=sys.stderr)
     words = ["fit", str(photograph), "-c6", "-m2", "--cluster=local", "--progress"]
-    fit_args = parse([*words, f"--out={args.out}", *["--json"] * args.json])
+    fit_args = parse([*words, f"--out={args.out}"])
+    fit_args.json = args.json
     fit(fit_args, picture="segmentation.png", part_bytes=1 << 20)
+
+
+def _init_of(args: Namespace) -> tuple[str, Any]:
+    """The file that --init names, if it names one, and the model in it, if it holds one."""
+    init = _model_file(args.init) if "init" in args else ""
+    earlier = dfcm.load(init) if init.lower().endswith(".json") else None
+    if earlier and args.clusters not in (None, "auto", earlier.n_clusters_):
+        raise ValueError(f"-c must be left out, or be the {earlier.n_clusters_} of {args.init}")
+    return init if "." in init else "", earlier
+
+
+def _features_of(args: Namespace, earlier: Any) -> dict[str, Any]:
+    """The arguments of `io.read` that choose a fit's features."""
+    if earlier:
+        is_named = hasattr(earlier, "feature_names_in_")  # or else --columns finds its features
+        return {"model": earlier, "columns": () if is_named else args.columns}
+    replicates = all_or_some(args.replicates)
+    return {"columns": args.columns, "categorical": args.categorical, "replicates": replicates}
+
+
+def _prepare(
+    args: Namespace, data: io.Dataset, model: Any, init_file: str, earlier: Any
+) -> Preprocessing:
+    """The preprocessing. The model gets the start in `init_file`, in the space that this makes."""
+    if earlier:
+        model.set_params(init=without_preprocessing(earlier))
+        return going_on(args, data, earlier)
+    scale = args.scale or (None if _bears_scaling(model) else "none")
+    preprocessing = io.prepare(data, scale, all_or_some(args.log), args.keep_flat_rows)
+    if init_file:
+        centers = read_centers(data, args.init, preprocessing)
+        model.set_params(init=centers, n_clusters=args.clusters or len(centers))
+    return preprocessing
+
+
+def _fit_model(
+    args: Namespace, data: io.Dataset, model: Any, options: Options, preprocessing: Preprocessing
+) -> Segmenter | None:
+    """Fit it in place. An image whose pixels are not fitted one by one gives a `Segmenter`."""
+    found = None
+    if options or args.training:
+        found = images.fit_pixels(args, data, model, options, preprocessing)
+    else:
+        X = data.to_array(preprocessing)
+        with errors_with_flags():  # the summary prints the warnings
+            model._fit_quietly(X, None)
+    model.set_params(checkpoint=None, verbose=False)
+    model.preprocessing_ = preprocessing
+    model.feature_names_in_ = np.array(data.features, dtype=object)
+    images.look_for_speckle(data, model, found)
+    data.notes += medoid_notes(data, model)
+    return found
+
+
+def _write_fit(
+    args: Namespace,
+    data: io.Dataset,
+    model: Any,
+    found: Segmenter | None,
+    earlier: Any,
+    folder: Path,
+) -> Outcome:
+    written = io.write_memberships(data, model, folder, args.core, found)
+    if found and found.options.smooth:  # which changes some labels
+        model.cluster_sizes_ = written.sizes.astype(float)
+    io.write_centers(data, model, folder / "centers.csv")
+    model.quantiles_ = drift.quantiles(written.sample)
+    model.save(folder / "model.json")
+    drifted = drift.drifted(earlier, written.sample) if earlier else {}
+    stabilities = [] if args.training else stability_by_count(model, written.rows)
+    outcome = Outcome(data, model, written, drifted, stabilities)
+    _write_report(args, outcome, folder / "report.html")
+    return outcome
 
 
 def _estimator(args: Namespace, earlier: Any) -> Any:
@@ -145,8 +183,8 @@ def _estimator(args: Namespace, earlier: Any) -> Any:
         verbose=args.progress,
     )
     given = {name: value for name, value in vars(args).items() if name in MODEL_FLAGS}
-    for name in given.keys() - model.get_params().keys():
-        raise ValueError(f"{flag(name)} is no option of --method {method}")
+    if foreign := [name for name in given if name not in model.get_params()]:
+        raise ValueError(f"{flag(foreign[0])} is no option of --method {method}")
     if given.get("metric") == PRECOMPUTED:
         raise ValueError("--metric precomputed is for Python; here, name a distance between rows")
     return model.set_params(**given)
@@ -161,10 +199,6 @@ def _model_file(name: str) -> str:
     """A fit's folder stands for its model."""
     inside = os.path.join(name, "model.json")
     return inside if os.path.isfile(inside) else name
-
-
-def _results(args: Namespace, data: io.Dataset) -> list[str]:
-    return [*data.source.results, *[CORES] * (args.core is not None)]
 
 
 @contextmanager
@@ -182,7 +216,7 @@ def _opened(
         kept = {KEEP_SETTING: images.KEEP_BYTES} if is_bounded else {}
         with _cluster(args, found), dask.config.set(kept):
             data = io.read(args.data, scratch=folder.drafts, verbose=args.progress, **reading)
-            folder.check(_results(args, data))
+            folder.check(result_files(data, args.core))
             yield data, folder
 
 

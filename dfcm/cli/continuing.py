@@ -33,7 +33,7 @@ def going_on(args: Namespace, data: Dataset, earlier: Any) -> Preprocessing:
         and kept.scale == "rows"
         and not kept.keep_flat_rows,
     }
-    for flag in filter(differs.get, differs):
+    if flag := next(filter(differs.get, differs), None):
         raise ValueError(
             f"--init {args.init} keeps that model's features and preprocessing, and {flag} "
             "asks for others; leave out one of the two"

@@ -13,11 +13,9 @@ from dfcm.io.pixels import raster_of, read_training, slabs_of
 from dfcm.preprocessing import Preprocessing
 from dfcm.text import listing
 
-KEEP_BYTES = (
-    1 << 28
-)  # a larger image is read again for each pass, so that any scene takes under 1 GB
-
-_FLAGS = "each of --spatial, --bias-field, --smooth and --training"
+# A larger image is read again for each pass, so that any scene takes under 1 GB.
+KEEP_BYTES = 1 << 28
+_FLAGS = "--spatial, --bias-field, --smooth and --training"
 
 
 def options_of(args: Namespace, earlier: Any) -> Options:
@@ -28,7 +26,7 @@ def options_of(args: Namespace, earlier: Any) -> Options:
 def fit_pixels(
     args: Namespace, data: Dataset, model: Any, options: Options, steps: Preprocessing
 ) -> Segmenter:
-    image = raster_of(data, _FLAGS)
+    image = raster_of(data, f"each of {_FLAGS}")
     labelled = read_training(data, image, args.training) if args.training else None
     if labelled and args.clusters not in (None, "auto", c := len(set(labelled.codes.tolist()))):
         raise ValueError(f"-c must be left out, or be the {c} classes of {args.training}")
@@ -40,7 +38,7 @@ def fit_pixels(
 def assign_pixels(data: Dataset, model: Any, options: Options) -> Segmenter | None:
     if not options:
         return None
-    image = raster_of(data, f"a model that was fitted with any of {_FLAGS[8:]}")
+    image = raster_of(data, f"a model that was fitted with any of {_FLAGS}")
     return _planned(data, image, apply_to_image(slabs_of(data, image), model, options))
 
 
@@ -52,7 +50,7 @@ def look_for_speckle(data: Dataset, model: Any, found: Segmenter | None) -> None
 def _planned(data: Dataset, image: Raster, found: Segmenter) -> Segmenter:
     """Tell the image what will be written, and the user what was done."""
     options = found.options
-    image.plan_results(options.classes, data.features * options.bias_field)
+    image.plan_results(options.classes, data.features if options.bias_field else ())
     box = " x ".join(str(2 * radius + 1) for radius in found.reach[::-1])
     codes = listing([f"cluster {k} is {code}" for k, code in enumerate(options.classes)])
     notes = {

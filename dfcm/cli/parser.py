@@ -194,7 +194,9 @@ def build_parser() -> ArgumentParser:
 
 def _add_results(parser: ArgumentParser, demo_folder: str | None) -> None:
     add = parser.add_argument_group("get the results").add_argument
-    where = "the folder for them" + f" (default: {demo_folder})" * bool(demo_folder)
+    where = (
+        f"the folder for them (default: {demo_folder})" if demo_folder else "the folder for them"
+    )
     add("-o", "--out", default=demo_folder, required=not demo_folder, metavar="DIR", help=where)
     add("--json", action="store_true", help="print the summary as one JSON object")
     parser.add_argument("--traceback", action="store_true", help="show where an error arose")
@@ -218,7 +220,8 @@ def _add_results(parser: ArgumentParser, demo_folder: str | None) -> None:
 
 def _add_flags(group: Any, flags: Flags) -> None:
     for name, settings in flags.items():
-        group.add_argument(flag(name), *["--m"] * (name == "m"), default=SUPPRESS, **settings)
+        spellings = ["-m", "--m"] if name == "m" else [flag(name)]
+        group.add_argument(*spellings, default=SUPPRESS, **settings)
 
 
 def _add_model(parser: ArgumentParser) -> None:
@@ -248,7 +251,7 @@ def _add_features(parser: ArgumentParser, *, fitting: bool) -> None:
         "--columns",
         **names,
         help="use these columns, by name or by number from 1"
-        + "; text is a category, and dates are a time" * fitting,
+        + ("; text is a category, and dates are a time" if fitting else ""),
     )
     add("--exclude", **names, help="leave out these columns")
     if fitting:
@@ -275,9 +278,9 @@ def _add_features(parser: ArgumentParser, *, fitting: bool) -> None:
 
 
 def _add_images(parser: ArgumentParser, *, fitting: bool) -> None:
-    title = "segment an image" + " (the fit's filter, field and smoothing are repeated)" * (
-        not fitting
-    )
+    title = "segment an image"
+    if not fitting:
+        title += " (the fit's filter, field and smoothing are repeated)"
     add = parser.add_argument_group(title).add_argument
     add("--mask", metavar="FILE", help="an image or a band that is zero at the pixels to leave out")
     add(

@@ -14,6 +14,7 @@ from dfcm.cli.terminal import say, table
 from dfcm.encoding import Feature
 from dfcm.inspection.columns import features_of
 from dfcm.io.results import input_centers
+from dfcm.text import plural
 
 _CLUSTERS_SHOWN = 20
 _GEOMETRIC = (
@@ -23,54 +24,58 @@ _GEOMETRIC = (
 
 
 def summarize(args: Namespace, outcome: Outcome, results: Sequence[str]) -> None:
-    data, model, written, described = (
-        outcome.data,
-        outcome.model,
-        outcome.written,
-        outcome.description,
-    )
-    fitted, stability = args.command == "fit", next(iter(outcome.stabilities), None)
-    warnings = outcome.warnings(fitted)
+    warnings = outcome.warnings(fitted=args.command == "fit")
     if args.json:
-        summary = {
-            "n_rows": data.n_rows,
-            "n_unassigned": written.n_empty + written.n_noise,
-            "features": data.features,
-            "n_clusters": int(model.n_clusters_),
-            "m": model.m_ and float(model.m_),
-            "objective": float(model.objective_),
-            "converged": bool(model.converged_),
-            "n_iter": int(model.n_iter_),
-            "cluster_sizes": written.sizes.tolist(),
-            "summaries": list(map(described.summary, range(model.n_clusters_))),
-            "stability": stability and stability.indices.tolist(),
-            "drifted": list(outcome.drifted),
-            "notes": outcome.notes,
-            "warnings": warnings,
-            "files": [str(Path(args.out, name)) for name in results],
-        }
+        files = [str(Path(args.out, name)) for name in results]
         say(*outcome.notes, file=sys.stderr)
-        print(json.dumps(summary))
+        print(json.dumps(_figures(outcome) | {"warnings": warnings, "files": files}))
     else:
-        rows = f"{data.n_rows - written.n_empty:,} of " * bool(written.n_empty) + f"{data.n_rows:,}"
-        headline = f"{rows} rows, {model.n_clusters_} clusters"
-        headline += f", m = {model.m_:.3g}" if model.m_ else ""
-        if fitted and args.training:
-            headline += ", at the means of the training pixels"
-        elif fitted:
-            ending = "converged" if model.converged_ else "not converged"
-            passes = f"{model.n_iter_} pass{'es' * (model.n_iter_ != 1)}"
-            headline += f", objective {model.objective_:.6g}, {ending} after {passes}"
-        else:
-            headline += "; the means of the new rows"
-        logs = fitted and model.preprocessing_.log and model.preprocessing_.scale != "rows"
-        say(*outcome.notes, "", headline, "", *_clusters(outcome, fitted), "")
-        say(*([_GEOMETRIC, ""] if logs else ()))
-        shown = range(min(model.n_clusters_, _CLUSTERS_SHOWN))
-        say(*(f"  {k}: {described.summary(k)}" for k in shown), "")
-        say(*(stability.advice if stability else ()))
-        say(f"Written to {args.out}: {', '.join(results)}")
+        say(*_lines(args, outcome), f"Written to {args.out}: {', '.join(results)}")
     say(*(f"Warning: {text}" for text in warnings), file=sys.stderr)
+
+
+def _figures(outcome: Outcome) -> dict[str, Any]:
+    model, written = outcome.model, outcome.written
+    return {
+        "n_rows": outcome.data.n_rows,
+        "n_unassigned": written.n_empty + written.n_noise,
+        "features": outcome.data.features,
+        "n_clusters": int(model.n_clusters_),
+        "m": model.m_ and float(model.m_),
+        "objective": float(model.objective_),
+        "converged": bool(model.converged_),
+        "n_iter": int(model.n_iter_),
+        "cluster_sizes": written.sizes.tolist(),
+        "summaries": list(map(outcome.description.summary, range(model.n_clusters_))),
+        "stability": outcome.stabilities[0].indices.tolist() if outcome.stabilities else None,
+        "drifted": list(outcome.drifted),
+        "notes": outcome.notes,
+    }
+
+
+def _lines(args: Namespace, outcome: Outcome) -> list[str]:
+    model, fitted = outcome.model, args.command == "fit"
+    lines = [*outcome.notes, "", _headline(args, outcome), "", *_clusters(outcome, fitted), ""]
+    if fitted and model.preprocessing_.log and model.preprocessing_.scale != "rows":
+        lines += [_GEOMETRIC, ""]
+    shown = range(min(model.n_clusters_, _CLUSTERS_SHOWN))
+    lines += [*(f"  {k}: {outcome.description.summary(k)}" for k in shown), ""]
+    return lines + outcome.stabilities[0].advice if outcome.stabilities else lines
+
+
+def _headline(args: Namespace, outcome: Outcome) -> str:
+    model, n_rows, n_empty = outcome.model, outcome.data.n_rows, outcome.written.n_empty
+    rows = f"{n_rows - n_empty:,} of {n_rows:,}" if n_empty else f"{n_rows:,}"
+    start = f"{rows} rows, {model.n_clusters_} clusters"
+    if model.m_:
+        start += f", m = {model.m_:.3g}"
+    if args.command != "fit":
+        return f"{start}; the means of the new rows"
+    if args.training:
+        return f"{start}, at the means of the training pixels"
+    ending = "converged" if model.converged_ else "not converged"
+    passes = f"{model.n_iter_} {plural('pass', model.n_iter_, 'es')}"
+    return f"{start}, objective {model.objective_:.6g}, {ending} after {passes}"
 
 
 def _clusters(outcome: Outcome, fitted: bool) -> list[str]:

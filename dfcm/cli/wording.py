@@ -35,8 +35,11 @@ class CommandTerms(Terms):
         return flag(name)
 
     def rows(self, numbers: Sequence[int]) -> str:
-        more = f" and {len(numbers) - _ROWS_NAMED:,} more" * (len(numbers) > _ROWS_NAMED)
-        return ", ".join(map(self._data.locate, numbers[:_ROWS_NAMED])) + more
+        named, rest = (
+            ", ".join(map(self._data.locate, numbers[:_ROWS_NAMED])),
+            numbers[_ROWS_NAMED:],
+        )
+        return f"{named} and {len(rest):,} more" if rest else named
 
 
 def fit_warnings(data: Dataset, model: Any) -> list[str]:
@@ -57,7 +60,7 @@ def fit_warnings(data: Dataset, model: Any) -> list[str]:
 def medoid_notes(data: Dataset, model: Any) -> list[str]:
     rows = list(map(int, getattr(model, "medoid_indices_", ())))
     places = [f"{k} is {data.locate(row)}" for k, row in enumerate(rows[:_MEDOIDS_NAMED])]
-    return [f"Each centre is a row of the data: {'; '.join(places)}."] * bool(places)
+    return [f"Each centre is a row of the data: {'; '.join(places)}."] if places else []
 
 
 @contextmanager

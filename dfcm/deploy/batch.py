@@ -28,20 +28,7 @@ from dfcm.notes import logger
 
 @contextmanager
 def batch_cluster(system: str, jobs: int) -> Iterator[Client]:
-    try:
-        # This import would make Ctrl-C exit with the status of success.
-        with _handling(signal.SIGINT, signal.getsignal(signal.SIGINT)):
-            module = import_module(f"dask_jobqueue.{system}")
-    except ImportError as error:
-        raise ImportError(
-            f"{system} needs dfcm's hpc extra: run pip install dask-jobqueue"
-        ) from error
-
-    job_class: Callable[..., Job] = getattr(module, SYSTEMS[system].job_class)
-
-    def setting(name: str) -> Any:
-        return dask.config.get(f"jobqueue.{system}.{name}", None)
-
+    job_class, setting = _job_class(system), partial(_setting, system)
     if not (setting("cores") and setting("memory")):
         raise ValueError(
             f"set jobqueue.{system}.cores and .memory, the size of one worker job, "
@@ -53,11 +40,8 @@ def batch_cluster(system: str, jobs: int) -> Iterator[Client]:
     worker_arguments = setting("worker-extra-args") or setting("extra") or []
 
     security = Security.temporary()
-    options = {"dashboard_address": LOOPBACK, **(setting("scheduler-options") or {})}
-    if not options.keys() & {"host", "interface"}:
-        interface = setting("interface")
-        options |= {"interface": interface} if interface else {"host": socket.gethostname()}
-    scheduler = {"cls": Scheduler, "options": options | {"protocol": "tls", "security": security}}
+    options = _scheduler_options(system) | {"protocol": "tls", "security": security}
+    scheduler = {"cls": Scheduler, "options": options}
     shared = Path(os.path.expandvars(setting("shared-temp-directory") or "~")).expanduser()
 
     with (
@@ -92,6 +76,32 @@ def batch_cluster(system: str, jobs: int) -> Iterator[Client]:
             logger.info("Waiting for a %s worker job to start", system)
             client.wait_for_workers(1)
             yield client
+
+
+def _job_class(system: str) -> Callable[..., Job]:
+    try:
+        # This import would make Ctrl-C exit with the status of success.
+        with _handling(signal.SIGINT, signal.getsignal(signal.SIGINT)):
+            module = import_module(f"dask_jobqueue.{system}")
+    except ImportError as error:
+        raise ImportError(
+            f"{system} needs dfcm's hpc extra: run pip install dask-jobqueue"
+        ) from error
+
+    return getattr(module, SYSTEMS[system].job_class)  # type: ignore[no-any-return]
+
+
+def _setting(system: str, name: str) -> Any:
+    return dask.config.get(f"jobqueue.{system}.{name}", None)
+
+
+def _scheduler_options(system: str) -> dict[str, Any]:
+    """The site's own, with an address at which the workers' hosts can reach it."""
+    options = {"dashboard_address": LOOPBACK, **(_setting(system, "scheduler-options") or {})}
+    if not options.keys() & {"host", "interface"}:
+        interface = _setting(system, "interface")
+        options |= {"interface": interface} if interface else {"host": socket.gethostname()}
+    return options
 
 
 @contextmanager

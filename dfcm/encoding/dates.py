@@ -49,9 +49,8 @@ class Order(NamedTuple):
     day_first: int = 0  # cells that are a date only in this order
     month_first: int = 0
     doubtful: str = ""  # a cell that is a different date in each
-    ends: tuple[float, ...] = (
-        -np.inf,
-    ) * 4  # the last day and minus the first: as read; year first
+    # The last day and minus the first: as they are read, and then with the year first.
+    ends: tuple[float, ...] = (-np.inf,) * 4
 
     @classmethod
     def of(cls, cells: pa.Array, readings: Readings) -> Order:

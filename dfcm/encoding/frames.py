@@ -51,9 +51,12 @@ def _typed(column: Column, series: Any) -> Array:
     # The order is the fit's and never the rows' own, or it could differ between partitions.
     readings = read_dates(cells := arrow_cells(series))
     days, order = readings.days(column.day_first), Order.of(cells, readings)
-    doubtful = order.doubtful * (column.day_first is None)
-    for text in [doubtful] if doubtful else cells.filter(readings.filled & np.isnan(days))[:1]:
-        raise ValueError(f"{str(text)!r} is no date as the fit read them; use pandas.to_datetime")
+    is_doubtful = order.doubtful and column.day_first is None
+    unread = [order.doubtful] if is_doubtful else cells.filter(readings.filled & np.isnan(days))
+    if len(unread):
+        raise ValueError(
+            f"{str(unread[0])!r} is no date as the fit read them; use pandas.to_datetime"
+        )
     return days
 
 

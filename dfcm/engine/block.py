@@ -83,6 +83,11 @@ def as_dense(values: Matrix) -> Array:
     return np.asarray(values.toarray() if is_sparse(values) else values)
 
 
+def stored(values: Matrix) -> Array:
+    """All of an array's values, or those that a sparse matrix stores."""
+    return values.data if is_sparse(values) else values  # type: ignore[no-any-return]
+
+
 def checked_weights(weights: Any, n_rows: int) -> Array:
     weights = np.asarray(weights)
     if weights.ndim == 0:

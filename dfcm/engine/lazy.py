@@ -45,6 +45,11 @@ def task(name: str, function: Callable[..., Any], *args: Any) -> Delayed:
     return wrapped(*args, dask_key_name=new_key(name))  # type: ignore[no-any-return]
 
 
+def stacked(tasks: Sequence[Delayed], shapes: Sequence[tuple[int, ...]], dtype: Any) -> Any:
+    """A Dask array of the tasks' results, one after another along their first axis."""
+    return da.concatenate([da.from_delayed(*own, dtype) for own in zip(tasks, shapes, strict=True)])
+
+
 def new_key(name: str) -> str:
     return f"dfcm-{name}-{uuid4().hex}"
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dfcm.arrays import Array, Matrix
-from dfcm.engine.block import Block, as_floats, is_sparse
+from dfcm.engine.block import Block, as_floats, is_sparse, stored
 from dfcm.kernels.blocks import infinite_value
 from dfcm.kernels.draws import uniforms
 from dfcm.kernels.euclidean import float32_resolves
@@ -56,8 +56,7 @@ class Sample(NamedTuple):
     @property
     def row_bytes(self) -> float:
         """What a row's values take, on average."""
-        stored = self.values.data if is_sparse(self.values) else self.values
-        return float(max(stored.nbytes, 1) / max(self.size, 1))
+        return float(max(stored(self.values).nbytes, 1) / max(self.size, 1))
 
     def take(self, which: Array | slice) -> "Sample":
         if is_sparse(self.values) or isinstance(which, slice):
@@ -85,8 +84,9 @@ class Sample(NamedTuple):
     def distinct(self) -> "Sample":
         """Equal rows merged, in an order that their values alone decide."""
         sparse = is_sparse(self.values)
-        stored = self.values.data if sparse else self.values
-        bits = (np.nan_to_num(stored, nan=np.inf).astype(np.float64) + 0.0).view(np.uint64)
+        bits = (np.nan_to_num(stored(self.values), nan=np.inf).astype(np.float64) + 0.0).view(
+            np.uint64
+        )
         odd = (uniforms(0, 0, self.values.shape[1]) * 2.0**53).astype(np.uint64) * 2047 | 1
         terms = (bits ^ bits >> 32) * (odd[self.values.indices] if sparse else odd)
         terms ^= terms >> 29
@@ -149,9 +149,8 @@ def usable(rows: Block, numbers: Array) -> Sample:
     values = as_floats(rows.values)
     weights = np.ones(len(numbers)) if rows.weights is None else rows.weights.astype(np.float64)
     keep = weights > 0
-    stored = values.data if is_sparse(values) else values
-    if not np.isfinite(stored).all():
-        if np.isinf(stored).any():
+    if not np.isfinite(stored(values)).all():
+        if np.isinf(stored(values)).any():
             raise infinite_value(values)
         if not is_sparse(values):
             keep &= ~np.isnan(values).all(axis=1)

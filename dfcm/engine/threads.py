@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
 
 import dask.config
 from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 
@@ -25,6 +27,11 @@ def thread_pool(size: int) -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not its threads
     os.register_at_fork(after_in_child=thread_pool.cache_clear)
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """Within this, BLAS has one thread. Otherwise its rounding would follow the machine's cores."""
+    return threadpool_limits(1, "blas")  # type: ignore[no-any-return]
 
 
 def add(total: Any, part: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What the estimators share: everything but their start."""
+"""The fit that the estimators share: everything but their start."""
 
 import os
 import warnings
@@ -13,14 +13,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from dfcm.arrays import Array
 from dfcm.atomic import local_path
 from dfcm.docstrings import documented
 from dfcm.engine import Rows, is_lazy, open_rows
 from dfcm.engine.sample import Sample
 from dfcm.estimators import checks, continuing, storage
 from dfcm.estimators.checkpoint import Checkpoint, State
-from dfcm.estimators.output import DistanceTransformer
+from dfcm.estimators.predictor import Predictor
 from dfcm.estimators.stream import Stream
 from dfcm.findings import Finding
 from dfcm.fit import predict, stopping
@@ -28,23 +27,23 @@ from dfcm.fit.refine import Progress, Proposer, in_order, refine
 from dfcm.models import Model
 from dfcm.notes import ClusteringWarning
 from dfcm.preprocessing import Preprocessing
-from dfcm.selection.diagnosis import tiny_clusters
+from dfcm.selection.comparison import scored
+from dfcm.selection.diagnosis import about_outliers, tiny_clusters
 from dfcm.start.subsets import MOST_SUBSETS
 
 
 class FuzzyClusterer(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
-    DistanceTransformer,
+    Predictor,
     ClusterMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]
     ABC,
 ):
     """A start, then distributed FCM on all rows."""
 
+    _INITS: tuple[str, ...] = ("divide-and-conquer",)  # the names that `init` may be
     _FEWEST = 2  # clusters that it can choose, where it is given a choice
-
     _REFIT_COST = 1.0  # the time of a small fit, over that of FuzzyCMeans
-
     _HAS_MEANS = True  # whether its clusters follow from centres that can be put at any mean
 
     _stream: Stream | None
@@ -72,6 +71,8 @@ class FuzzyClusterer(
 
     def _check_parameters(self) -> None:
         checks.counts(self.n_clusters, self._FEWEST)
+        if isinstance(self.init, str):
+            checks.option("init", self.init, self._INITS)
         checks.integer("n_subsets", self.n_subsets, 1, MOST_SUBSETS, words=["auto"])
         checks.integer("subset_size", self.subset_size, 1, words=["auto", None])
         checks.integer("max_iter", self.max_iter, 1)
@@ -87,7 +88,7 @@ class FuzzyClusterer(
 
     def _n_apart(self, sample: Sample) -> int:
         """For a model that is not round: how many of its clusters stand apart in these rows."""
-        raise NotImplementedError
+        return scored(sample, self._model).score.n_apart
 
     def _passes(self) -> int:
         return self.max_iter
@@ -180,9 +181,9 @@ class FuzzyClusterer(
         if self.checkpoint is None:
             return None
         settings = storage.parameters(self) | {"estimator": type(self).__name__, "verbose": None}
-        settings.setdefault("tol", self.tol)
         settings["random_state"] = None if self.random_state is None else seed
-        return Checkpoint(self.checkpoint, settings, rows)
+        limits = storage.plain_values({"max_iter": self.max_iter, "tol": self.tol})
+        return Checkpoint(self.checkpoint, settings, limits, rows)
 
     def _refine(
         self,
@@ -230,15 +231,22 @@ class FuzzyClusterer(
         self._adopt(model, None)
         self.start_ = state.matching
 
-        found = [Finding("outliers", {"rows": state.outliers.tolist()})] * (len(state.outliers) > 0)
-        found += [*state.findings, *self._diagnose(rows, state, model, seed)]
-        if named_init and not found and (tiny := tiny_clusters(sizes, rows.n_rows)):
-            noise = {"noise": True} if model.noise or "noise" not in self.get_params() else {}
-            found.append(Finding("tiny_clusters", {"clusters": tiny, **noise}))
-        if not run.converged and self.tol != 0 and self.n_iter_:
-            limits = {"max_iter": int(self.max_iter), "tol": storage.parameters(self).get("tol")}
-            found.append(Finding("not_converged", limits))
-        self.findings_ = found
+        self.findings_ = self._findings(rows, state, seed)
+
+    def _findings(self, rows: Rows, state: State, seed: int) -> list[Finding]:
+        """Those of a finished fit. They advise only parameters that this estimator has."""
+        model, parameters = self._model, self.get_params()
+        found = about_outliers(state.outliers) + state.findings
+        found += self._diagnose(rows, state, model, seed)
+        is_own_start = isinstance(self.init, str)
+        if is_own_start and not found and (tiny := tiny_clusters(self.cluster_sizes_, rows.n_rows)):
+            could_add_noise = "noise" in parameters and not model.noise
+            values = {"clusters": tiny} if could_add_noise else {"clusters": tiny, "noise": True}
+            found.append(Finding("tiny_clusters", values))
+        if not self.converged_ and self.tol != 0 and self.n_iter_:
+            limits = {name: parameters.get(name) for name in ("max_iter", "tol")}
+            found.append(Finding("not_converged", storage.plain_values(limits)))
+        return found
 
     def _adopt(self, model: Model, preprocessing: Preprocessing | None) -> None:
         self.preprocessing_, self.start_, self._stream = preprocessing, None, None
@@ -277,85 +285,6 @@ class FuzzyClusterer(
 
             yield show
 
-    @documented
-    def predict(self, X: Any) -> Any:
-        """Each row's cluster: the one with its top membership.
-
-        Parameters
-        ----------
-        $X
-
-        Returns
-        -------
-        array of shape (n_rows,)
-            -1 for a row with no usable value, or one that is mostly noise.
-        """
-        return self._predict(X, "cluster")
-
-    @documented
-    def predict_proba(self, X: Any) -> Any:
-        """Each row's membership in each cluster.
-
-        Parameters
-        ----------
-        $X
-
-        Returns
-        -------
-        array of shape (n_rows, n_clusters)
-            They sum to 1, less the share of any noise cluster, and are NaN for an empty row.
-            Under ``set_output(transform="pandas")`` it is a frame, with the index of X.
-        """
-        return self._table(X, "membership")
-
-    def _table(self, X: Any, output: Any) -> Any:
-        table = self._predict(X, output)
-        return self._as_output(table, X, [f"{output}_{k}" for k in range(self.n_clusters_)])
-
-    def assign(self, X: Any) -> tuple[Array, Array]:
-        """`predict` and `predict_proba` in one go, on the calling thread.
-
-        Parameters
-        ----------
-        X : array, frame or sparse matrix of shape (n_rows, n_features)
-            Rows in memory.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_rows,)
-            As from `predict`.
-        memberships : ndarray of shape (n_rows, n_clusters)
-            As from `predict_proba`.
-        """
-        X = self._checked(X, names=False)
-        if is_lazy(X):
-            raise ValueError("assign takes rows in memory; for Dask input use predict_proba.")
-        outputs: Any = "cluster", "membership"
-        with checks.naming_columns(self):
-            labels, memberships = predict.evaluate(
-                X, self._model, self._transform(), outputs, False
-            )
-        return labels, memberships
-
-    @documented
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the objective on these rows.
-
-        Parameters
-        ----------
-        $X
-        $y
-        $sample_weight
-
-        Returns
-        -------
-        float
-            Higher is better, but scores compare only at equal m and count. For `GathGeva` it is
-            twice the log-likelihood.
-        """
-        with self._rows(X, sample_weight) as rows:
-            return -predict.tally(rows, self._model, keep_labels=False)[0]
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `dfcm.load`.
 
@@ -367,30 +296,6 @@ class FuzzyClusterer(
         check_is_fitted(self)
         storage.save(self, path)
 
-    def _predict(self, X: Any, output: Any) -> Any:
-        X = self._checked(X)
-        with checks.naming_columns(self):
-            return predict.predict(X, self._model, self._transform(), output)
-
-    @contextmanager
-    def _rows(self, X: Any, sample_weight: Any, names: bool = True) -> Iterator[Rows]:
-        """New rows, as the fit saw its own."""
-        X = self._checked(X, names)
-        with checks.naming_columns(self), open_rows(X, sample_weight) as rows:
-            yield rows.seen(transform=self._transform())
-
-    def _checked(self, X: Any, names: bool = True) -> Any:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        if self.preprocessing_ and self.preprocessing_.encoding and hasattr(X, "columns"):
-            from dfcm.encoding.frames import encoded  # Arrow is slow to import
-
-            X = encoded(self.preprocessing_.encoding, X)
-        return checks.data(self, X, reset=False, names=names)
-
-    def _transform(self) -> Callable[[Array], Array] | None:
-        return None if self.preprocessing_ is None else self.preprocessing_.apply
-
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters. A model in `init` is a value like any other, and has none to tune."""
         return super().get_params(deep=False)  # type: ignore[no-any-return]
@@ -400,9 +305,6 @@ class FuzzyClusterer(
         if not continuing.is_estimator(self.init):
             return super().__sklearn_clone__()  # type: ignore[no-any-return]
         return clone(copy(self).set_params(init=None)).set_params(init=self.init)  # type: ignore[no-any-return]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in self.__dict__
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -48,14 +48,19 @@ class State(NamedTuple):
 
 
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str], settings: dict[str, Any], rows: Rows) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        settings: dict[str, Any],
+        limits: dict[str, Any],
+        rows: Rows,
+    ) -> None:
         self.path = local_path(path)
         self._stored = self._read()
         self._counts = checks.counts(settings["n_clusters"])
         self._shape = rows.n_rows, rows.n_features
         self._settings, self._digest = settings, rows.sum(digest)
-        self._limits = {name: settings[name] for name in ("max_iter", "tol")}
-        self.fingerprint = self._fingerprint(self._limits)
+        self._limits = limits  # `max_iter` and `tol`
 
     def resume(self) -> State | None:
         """The stored state, if it is of these data and settings.
@@ -92,7 +97,11 @@ class Checkpoint:
             for name in [name for name, value in fields.items() if isinstance(value, np.ndarray)]:
                 arrays[f"{k}.{name}"] = fields.pop(name)
             runs.append(run._asdict() | {"model": fields})
-        header = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "fingerprint": self._fingerprint(self._limits),
+        }
         header |= {"runs": runs, "spread": state.spread, "attributes": state.attributes}
         header["limits"] = self._limits
         header["findings"] = [finding._asdict() for finding in state.findings]

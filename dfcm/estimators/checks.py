@@ -50,6 +50,11 @@ def _require(name: str, value: Any, valid: bool, rule: str | None, words: Collec
         raise ValueError(f"{name} must be {allowed}; got {value!r}.")
 
 
+def unless_auto(value: float | str) -> float | None:
+    """A number that was given, or None where the data is to decide."""
+    return None if isinstance(value, str) else float(value)
+
+
 def counts(n_clusters: Any, fewest: int = 1) -> int | list[int] | None:
     """One count, the counts to choose from, or None for "auto"."""
     if isinstance(n_clusters, str) or not isinstance(n_clusters, Sequence | np.ndarray):

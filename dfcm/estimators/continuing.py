@@ -8,8 +8,16 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-_DECIDING: tuple[str, ...] = "n_clusters", "m", "metric", "noise", "distance", "covariance_type"
-_DECIDING += "typicality_weight", "metric_params"
+_DECIDING = (
+    "n_clusters",
+    "m",
+    "metric",
+    "metric_params",
+    "noise",
+    "distance",
+    "covariance_type",
+    "typicality_weight",
+)
 
 
 def is_estimator(init: Any) -> bool:
@@ -35,7 +43,7 @@ def inherited(estimator: Any) -> dict[str, Any]:
     values = {name: value for name, value in settled(earlier).items() if name in defaults}
     if type(earlier) is not type(estimator) and not (earlier._HAS_MEANS and estimator._HAS_MEANS):
         # Between these kinds, m and most metrics do not mean the same.
-        kept = {"n_clusters", *["metric"] * _is(values.get("metric"), "cosine")}
+        kept = ["n_clusters", "metric"] if _is(values.get("metric"), "cosine") else ["n_clusters"]
         values = {name: values[name] for name in kept}
     own = {name: getattr(estimator, name) for name in values}
     c = own.pop("n_clusters")

@@ -10,7 +10,7 @@ import numpy as np
 
 from dfcm.engine import Rows
 from dfcm.engine.block import is_sparse
-from dfcm.engine.sample import FEW_ROWS, Sample
+from dfcm.engine.sample import Sample
 from dfcm.estimators import checks, continuing
 from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.checkpoint import State
@@ -26,8 +26,6 @@ from dfcm.start.solve import solve_cells
 
 class EllipsoidClusterer(FuzzyClusterer):
     """Divide and conquer finds many cells, and a worker merges them down to the clusters."""
-
-    _INITS: tuple[str, ...]
 
     @abstractmethod
     def _n_cells(self, n_rows: int) -> int:
@@ -46,11 +44,6 @@ class EllipsoidClusterer(FuzzyClusterer):
     @abstractmethod
     def _tables(self, table: ellipsoids.Table | None) -> dict[str, ellipsoids.Table | None]:
         """The attributes that show the worker's table."""
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if isinstance(self.init, str):
-            checks.option("init", self.init, self._INITS)
 
     def _is_like(self, other: Any) -> bool:
         """Whether it is a fitted model of the kind that is asked for."""
@@ -87,8 +80,7 @@ class EllipsoidClusterer(FuzzyClusterer):
                 [Progress(given)], spread, rows.view.excluded, pilot.findings, self._tables(None)
             )
 
-        # Among few rows, equal ones count once.
-        many = self._n_cells(pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable)
+        many = self._n_cells(pilot.n_informative)
         plan = Plan(many, HARD, 0.0, self.n_subsets, self.subset_size, solver=solve_cells)
         if self.tol == "auto" and self.max_iter > 1:
             plan = plan._replace(n_drawn=ellipsoids.sample_size)

@@ -57,8 +57,9 @@ def evidence(model: Any, X: Any, sample_weight: Any = None) -> Evidence:
         seen, fitted = model._as_features(rows)
         first, *others = (_without_levels(model, view) for view in fitted.views())
         found = _weigh(seen, fitted, first)
-        for view in others if rows.n_rows >= _ROWS_PER_FEATURE * rows.n_features else []:
-            if found.verdict != "groups":
+        has_many_rows = rows.n_rows >= _ROWS_PER_FEATURE * rows.n_features
+        for view in others:
+            if has_many_rows and found.verdict != "groups":
                 other = _weigh(seen, fitted, view)
                 found = other if other.verdict == "groups" else found
         return found if model._model.is_round else _by_own_measure(rows, model, found)
@@ -75,15 +76,12 @@ def _by_own_measure(rows: Rows, model: FuzzyClusterer, found: Evidence) -> Evide
 
 def _without_levels(model: FuzzyClusterer, view: Transform | None) -> Transform | None:
     """Rows of different categories lie apart by construction, which is no evidence."""
-    features = model.preprocessing_.encoding.features if model.preprocessing_ else []
+    features = model._steps.encoding.features
     counts = np.array([feature.kind != CATEGORY for feature in features])
     if counts.all() or not counts.any():
         return view
-    return (
-        partial(_in_turn, partial(np.multiply, counts), view)
-        if view
-        else partial(np.multiply, counts)
-    )
+    blank_levels = partial(np.multiply, counts)
+    return partial(_in_turn, blank_levels, view) if view else blank_levels
 
 
 def _weigh(rows: Rows, fitted: Model, view: Transform | None) -> Evidence:

@@ -145,8 +145,6 @@ class FuzzyCMeans(FuzzyClusterer):
         checks.number("m", self.m, 1, above=True, words=["auto"])
         checks.option("metric", self.metric, metrics())
         checks.number("noise", self.noise, 0, above=True, words=["auto", None])
-        if isinstance(self.init, str):
-            checks.option("init", self.init, self._INITS)
 
     def _check_room(self, n_rows: int, n_features: int) -> None:
         c = min(self._plan().count_range(n_rows)[1], n_rows)
@@ -178,7 +176,7 @@ class FuzzyCMeans(FuzzyClusterer):
         )
 
     def _plan(self, rows: Rows | None = None) -> Plan:
-        m = None if isinstance(self.m, str) else float(self.m)
+        m = checks.unless_auto(self.m)
         exponent = MODELS[self.metric].exponent
         noise = None if isinstance(self.noise, str) else float(self.noise or 0) ** (1 / exponent)
         plan = Plan(checks.counts(self.n_clusters), m, noise, self.n_subsets, self.subset_size)
@@ -217,10 +215,16 @@ class FuzzyCMeans(FuzzyClusterer):
         return local.initial(sample, like, c, self.init, local.new_seed(rng))
 
     def _state(self, pilot: Pilot, start: Start, runs: list[Progress[Any]]) -> State:
-        matching = start.matching if self.init == "divide-and-conquer" else None
-        findings, scores = pilot.findings + start.findings, {"count_scores_": start.count_scores}
-        stored = runs, pilot.spread, start.subsets.outliers, findings, scores
-        return State(*stored, pilot, matching, start.subsets)
+        return State(
+            runs=runs,
+            spread=pilot.spread,
+            outliers=start.subsets.outliers,
+            findings=pilot.findings + start.findings,
+            attributes={"count_scores_": start.count_scores},
+            pilot=pilot,
+            matching=start.matching if self.init == "divide-and-conquer" else None,
+            subsets=start.subsets,
+        )
 
     def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[Finding]:
         if any(finding.code == "no_evidence" for finding in state.findings):

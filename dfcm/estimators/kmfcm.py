@@ -109,7 +109,7 @@ class KMFCM(EllipsoidClusterer):
         return ellipsoids.starting_count(n_rows, self._counts())
 
     def _request(self, counts: Sequence[int], features: Features) -> kmfcm.Request:
-        m = None if isinstance(self.m, str) else float(self.m)
+        m = checks.unless_auto(self.m)
         return kmfcm.Request(counts, m, _DISTANCES[self.distance], self.criterion, features)
 
     def _chooser(

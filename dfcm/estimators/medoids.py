@@ -10,7 +10,6 @@ import numpy as np
 
 from dfcm.docstrings import documented
 from dfcm.engine import Block, Rows, open_rows
-from dfcm.engine.sample import Sample
 from dfcm.estimators import checks
 from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.checkpoint import State
@@ -20,7 +19,6 @@ from dfcm.fit.refine import Progress
 from dfcm.models import HARD, Euclidean, Medoids, Model, dissimilarity
 from dfcm.preprocessing import Preprocessing
 from dfcm.selection import medoids
-from dfcm.selection.comparison import scored
 from dfcm.selection.count import Count
 from dfcm.start import variants
 from dfcm.start.divide import Plan, divide_and_conquer, subsets_for
@@ -123,8 +121,6 @@ class FuzzyCMedoids(FuzzyClusterer):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         checks.number("m", self.m, 1, above=True, words=["auto"])
-        if isinstance(self.init, str):
-            checks.option("init", self.init, ["divide-and-conquer"])
         if not callable(self.metric) and not dissimilarity.is_known(str(self.metric)):
             raise ValueError(
                 "metric must be one of SciPy's, such as 'euclidean', 'manhattan' or 'correlation', "
@@ -157,7 +153,7 @@ class FuzzyCMedoids(FuzzyClusterer):
             subsets = subsets_for(
                 rows, pilot, model, local.new_seed(rng), n_drawn=medoids.sample_size
             )
-        m = None if isinstance(self.m, str) else float(self.m)
+        m = checks.unless_auto(self.m)
         (model,) = subsets.run(partial(variants.soften_medoids, model, m, local.new_seed(rng)))
         found, scores = pilot.findings + count.findings, {"count_scores_": count.table or None}
         return State(
@@ -193,25 +189,21 @@ class FuzzyCMedoids(FuzzyClusterer):
     def _diagnose(self, rows: Rows, state: State, model: Model, seed: int) -> list[Finding]:
         """A medoid's own row is in its cluster, unless the metric takes it for another medoid."""
         distinct, c = int(np.count_nonzero(self.cluster_sizes_)), len(model.centers)
-        return [Finding("few_distinct_rows", {"distinct": distinct, "n_clusters": c})] * (
-            distinct < c
-        )
+        if distinct == c:
+            return []
+        return [Finding("few_distinct_rows", {"distinct": distinct, "n_clusters": c})]
 
     def _as_features(self, rows: Rows) -> tuple[Rows, Model]:
         """The columns of a precomputed matrix are no features, and would always vary together."""
         if not self.__sklearn_tags__().input_tags.pairwise:
             return super()._as_features(rows)
         embed = dissimilarity.embedding(rows.draw(_LANDMARKS, 0).values)
-        (rows := rows.seen(transform=embed)).n_features = len(
-            (centers := embed(self._model.centers)).T
-        )
+        rows, centers = rows.seen(transform=embed), embed(self._model.centers)
+        rows.n_features = centers.shape[1]
         return rows, Euclidean(centers, self._model.m)
 
     def _adopt(self, model: Model, preprocessing: Preprocessing | None) -> None:
         super()._adopt(model.finished(), preprocessing)  # type: ignore[attr-defined]
-
-    def _n_apart(self, sample: Sample) -> int:
-        return scored(sample, self._model).score.n_apart
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -135,7 +135,7 @@ class PossibilisticFCM(FuzzyCMeans):
         )
         if state.matching is None:  # the radii mean nothing until the centres are in their clusters
             (fuzzy,) = subsets.run(partial(variants.settle, fuzzy))
-        b = None if isinstance(self.typicality_weight, str) else float(self.typicality_weight)
+        b = checks.unless_auto(self.typicality_weight)
         (model,) = subsets.run(partial(variants.add_typicalities, _MODELS[self.metric], fuzzy, b))
         return state._replace(runs=[Progress(model)], subsets=subsets)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from dfcm.docstrings import documented
 from dfcm.engine import Rows
-from dfcm.engine.sample import FEW_ROWS, Sample
+from dfcm.engine.sample import Sample
 from dfcm.estimators import checks
 from dfcm.estimators.base import FuzzyClusterer
 from dfcm.estimators.checkpoint import State
@@ -118,9 +118,7 @@ class MultiPrototypeFCM(FuzzyClusterer):
         checks.integer(
             "n_prototypes", self.n_prototypes, fewest, checks.MOST_CLUSTERS, words=["auto"]
         )
-        if isinstance(self.init, str):
-            checks.option("init", self.init, ["divide-and-conquer"])
-        elif not isinstance(self.init, MultiPrototypeFCM):
+        if not isinstance(self.init, str | MultiPrototypeFCM):
             raise ValueError(
                 "init must be left out, or be a fitted MultiPrototypeFCM: centres say nothing of a "
                 "cluster's shape."
@@ -145,13 +143,12 @@ class MultiPrototypeFCM(FuzzyClusterer):
         return draw_pilot(rows, Euclidean, self._counts(0)[0], 1, rng, size)
 
     def _start(self, rows: Rows, rng: np.random.Generator) -> State:
-        pilot, m = self._pilot(rows, rng), None if isinstance(self.m, str) else float(self.m)
+        pilot, m = self._pilot(rows, rng), checks.unless_auto(self.m)
         if not isinstance(self.init, str):
             runs = [Progress(self.init._model.with_m(m or self.init.m_))]
             return State(runs, pilot.spread, rows.view.excluded, pilot.findings, {}, pilot)
 
-        # Among few rows, equal ones count once.
-        n = pilot.sample.size if pilot.n_usable < FEW_ROWS else pilot.n_usable
+        n = pilot.n_informative
         counts, found = self._counts(n), pilot.findings
         if not isinstance(self.n_clusters, Integral):
             distinct = pilot.sample.distinct().size
@@ -161,9 +158,15 @@ class MultiPrototypeFCM(FuzzyClusterer):
         start = divide_and_conquer(rows, pilot, self._plan(n), rng, counts[0])
         join = partial(variants.join_cells, start.model, pilot.sample, counts, m)
         ((model, count),) = start.subsets.run(join)
-        runs, scores = [Progress(model)], {"count_scores_": count.table or None}
-        stored = runs, pilot.spread, start.subsets.outliers, found + count.findings, scores
-        return State(*stored, pilot, start.matching)
+        return State(
+            runs=[Progress(model)],
+            spread=pilot.spread,
+            outliers=start.subsets.outliers,
+            findings=found + count.findings,
+            attributes={"count_scores_": count.table or None},
+            pilot=pilot,
+            matching=start.matching,
+        )
 
     def _plan(self, n_rows: int) -> Plan:
         k, size = self._n_prototypes(n_rows), self.subset_size

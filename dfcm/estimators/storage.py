@@ -39,6 +39,11 @@ def parameters(estimator: "FuzzyClusterer") -> dict[str, Any]:
         given["metric"] = {"function": name_of(metric)}
     if options := given.get("metric_params"):
         given["metric_params"] = plain_options(options)
+    return plain_values(given)
+
+
+def plain_values(given: dict[str, Any]) -> dict[str, Any]:
+    """With Python's numbers and lists in place of NumPy's."""
     return {name: np.asarray(value).tolist() for name, value in given.items()}
 
 
@@ -137,7 +142,7 @@ def _restore(document: dict[str, Any], metric: Any) -> "FuzzyClusterer":
     if estimator.cluster_sizes_.shape != (len(model.centers),):
         raise ValueError("cluster_sizes does not match the centres")
     try:
-        (estimator.preprocessing_ or Preprocessing()).check_width(estimator.n_features_in_)
+        estimator._steps.check_width(estimator.n_features_in_)
     except ValueError:
         raise ValueError("preprocessing does not match the centres") from None
     if "quantiles" in fit:

@@ -15,6 +15,7 @@ from dfcm.findings import Finding
 from dfcm.fit import predict, stream
 from dfcm.fit.refine import piece_totals
 from dfcm.models.base import Model, Totals, stored_numbers
+from dfcm.selection.diagnosis import about_outliers
 from dfcm.selection.outliers import dominant_rows
 from dfcm.start.matching import partners
 from dfcm.start.pilot import enough_rows
@@ -109,7 +110,7 @@ def go_on(estimator: FuzzyClusterer, rows: Rows, seed: int) -> list[Finding]:
     estimator.objective_, estimator.stray_rows_ = totals.objective, outliers
     estimator.n_iter_, estimator.converged_ = len(run.objectives), run.converged
     estimator.objective_history_ = np.array([*run.objectives, totals.objective][1:])
-    found = [Finding("outliers", {"rows": outliers.tolist()})] * (len(outliers) > 0)
+    found = about_outliers(outliers)
     estimator.findings_ = found + _lasting(estimator.findings_)
     return found
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dfcm.arrays import Array
-from dfcm.engine.block import is_sparse
+from dfcm.engine.block import as_dense, is_sparse
 from dfcm.engine.sample import Sample
 from dfcm.kernels import blocks
 from dfcm.kernels.clusters import merge_cells
@@ -37,7 +37,7 @@ def seeded(sample: Sample, like: M, c: int, stages: Search, seed: int) -> M:
 
 def at_rows(sample: Sample, like: M, places: Array) -> M:
     """Centres on these rows of the sample; `like`'s first centre fills their gaps."""
-    rows = sample.values[places].toarray() if is_sparse(sample.values) else sample.values[places]
+    rows = as_dense(sample.values[places])
     return like.with_centers(np.where(np.isnan(rows), like.centers[0], rows))
 
 

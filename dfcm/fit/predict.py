@@ -23,7 +23,7 @@ def predict(X: Any, model: Model, transform: Transform, output: Output) -> Any:
 
     from dfcm.engine.results import map_rows
 
-    function = partial(_of_chunk, model, transform, output)
+    function = partial(of_chunk, model, transform, output)
     if output == "cluster":
         return map_rows(X, function, output, np.int32)
     return map_rows(X, function, [f"{output}_{i}" for i in range(len(model.centers))], np.float64)
@@ -49,7 +49,21 @@ def evaluate(
     return list(arrays.values())
 
 
-def _of_chunk(model: Model, transform: Transform, output: Output, chunk: Any) -> Array:
+def assigned(X: Any, model: Model, transform: Transform = None) -> tuple[Array, Array]:
+    """Labels and memberships of rows in memory, on the calling thread."""
+    labels, memberships = evaluate(X, model, transform, ("cluster", "membership"), threaded=False)
+    return labels, memberships
+
+
+def in_cores(labels: Array, memberships: Array, least: float) -> tuple[Array, Array]:
+    """The places of the rows with at least this membership in their cluster, and what they have."""
+    own = memberships[np.arange(len(labels)), labels]
+    rows = np.flatnonzero((labels >= 0) & (own >= least))
+    return rows, own[rows]
+
+
+def of_chunk(model: Model, transform: Transform, output: Output, chunk: Any) -> Array:
+    """One output for rows in memory, on the calling thread."""
     return evaluate(chunk, model, transform, (output,), threaded=False)[0]
 
 

@@ -13,10 +13,7 @@ from dfcm.fit.refine import piece_totals
 from dfcm.models import Model
 
 _ATTRACTION = 2.0  # the usual constant of particle swarms: on average a particle reaches its guide
-_THRESHOLD, _PATIENCE = (
-    1e-3,
-    10,
-)  # the search ends when so many iterations gain less than this share
+_PATIENCE, _THRESHOLD = 10, 1e-3  # the search ends when so many iterations gain under this share
 _FIRST_INERTIA, _LAST_INERTIA = 0.9, 0.4  # the usual schedule: explore first, and settle later
 _SPEED_LIMIT = 0.15  # the paper's share of each feature's range
 

@@ -61,7 +61,7 @@ def field_for(pixels: Pixels, model: Model, steps: Preprocessing, sizes: Array) 
     """
     usual = np.average(np.linalg.norm(steps.restore(model.centers), axis=1), weights=sizes + 1e-9)
     ratio = float(np.linalg.norm(pixels.values, axis=1).mean() / usual) if usual else 0
-    starts = [ratio or 1.0] + [1.0] * (1 / _COMPARABLE < ratio < _COMPARABLE)
+    starts = [ratio, 1.0] if 1 / _COMPARABLE < ratio < _COMPARABLE else [ratio or 1.0]
     found = []
     for start in starts:
         dimmed = pixels._replace(values=pixels.values / start)

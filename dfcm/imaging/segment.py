@@ -22,7 +22,7 @@ from dfcm.imaging.segmenter import (
     fit_image,
     speckle,
 )
-from dfcm.imaging.slabs import Slab, Slabs
+from dfcm.imaging.slabs import Slab, Slabs, grid_of
 
 
 class Segmentation(NamedTuple):
@@ -171,12 +171,7 @@ def _planes(assign: Any, classes: tuple[int, ...], slab: Slab) -> Array:
 def _gain(field: Field, image: Slabs, lazy: bool) -> Any:
     if not lazy:
         return field.over(0, image.grid[0])
-    import dask.array as da
+    from dfcm.engine.lazy import stacked, task
 
-    from dfcm.engine.lazy import task
-
-    def lines(span: slice) -> Any:
-        shape = span.stop - span.start, *image.grid[1:]
-        return da.from_delayed(task("field", field.over, span.start, span.stop), shape, np.float32)
-
-    return da.concatenate(list(map(lines, image.spans)))
+    tasks = [task("field", field.over, span.start, span.stop) for span in image.spans]
+    return stacked(tasks, [grid_of(span, image.grid) for span in image.spans], np.float32)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from threadpoolctl import threadpool_limits
 
 from dfcm.arrays import Array
 from dfcm.engine import open_rows
+from dfcm.engine.threads import serial_blas
 from dfcm.estimators import checks
 from dfcm.findings import Finding
 from dfcm.fit import predict
@@ -77,8 +77,10 @@ class Labelled(NamedTuple):
     def of(cls, codes: Slabs) -> Labelled:
         """Zero, negative numbers and gaps mean no label."""
         numbers, found = map(np.concatenate, zip(*codes.map(_labelled_pixels), strict=True))
-        for code in found[(found != np.rint(found)) | (found > MOST_CODE)]:
-            raise ValueError(f"training must hold whole numbers up to {MOST_CODE}; got {code:g}.")
+        if len(wrong := found[(found != np.rint(found)) | (found > MOST_CODE)]):
+            raise ValueError(
+                f"training must hold whole numbers up to {MOST_CODE}; got {wrong[0]:g}."
+            )
         if not 1 < (c := len(np.unique(found))) <= _MOST_CLASSES:
             raise ValueError(
                 f"training must label from 2 to {_MOST_CLASSES} classes, with codes from 1 and "
@@ -158,10 +160,9 @@ def apply_to_image(image: Slabs, model: FuzzyClusterer, options: Options) -> Seg
     ready, gain = _filtered(image) if options.spatial else image, None
     if options.bias_field:
         ready = ready.kept()
-        steps = model.preprocessing_ or Preprocessing()
         pixels = _sample(ready)
-        with _one_thread():
-            gain = field_for(pixels, model._model, steps, model.cluster_sizes_)
+        with serial_blas():
+            gain = field_for(pixels, model._model, model._steps, model.cluster_sizes_)
         ready = ready.then(gain.corrected)
     return Segmenter(ready, model, options, gain)
 
@@ -175,7 +176,7 @@ def speckle(image: Slabs, model: FuzzyClusterer) -> list[Finding]:
     filtered = spatial.Filter.of(Slabs.of(values, image.spacing)).apply(values)
     before, after = (model.assign(own.reshape(-1, image.n_bands))[0] for own in (values, filtered))
     share = float((before != after).sum() / max((before >= 0).sum(), 1))
-    return [Finding("speckle", {"share": round(share, 3)})] * (share > _SPECKLE)
+    return [Finding("speckle", {"share": round(share, 3)})] if share > _SPECKLE else []
 
 
 def _check_means(model: FuzzyClusterer, options: Options, labelled: Labelled | None) -> None:
@@ -198,18 +199,13 @@ def _fitted_field(
     if not labelled:
         first = clone(model).set_params(checkpoint=None, verbose=False)
         first._fit_quietly(steps.apply(pixels.values), None)
-        with _one_thread():
+        with serial_blas():
             return joint_field(pixels, first._model, first.preprocessing_ or steps, True)
     for _ in range(_TRAINING_ROUNDS):
-        with _one_thread():
+        with serial_blas():
             gain = joint_field(pixels, model._model, steps, move_centers=False)
         _train(model, image.then(gain.corrected), labelled, steps)
     return gain
-
-
-def _one_thread() -> Any:
-    """Or BLAS would round as this machine's threads fall."""
-    return threadpool_limits(1, "blas")
 
 
 def _sample(image: Slabs) -> Pixels:
@@ -263,14 +259,11 @@ def _scaled(steps: Preprocessing, values: Array, start: int) -> Array:
 
 def _assign(model: Any, transform: Any, reach: tuple[int, ...], slab: Slab) -> Assigned:
     values = slab.values if any(reach) else slab.values[slab.own]
-    outputs: Any = "cluster", "membership"
-    rows = values.reshape(-1, values.shape[-1])
-    labels, u = predict.evaluate(rows, model, transform, outputs, threaded=False)
+    labels, u = predict.assigned(values.reshape(-1, values.shape[-1]), model, transform)
     if any(reach):
         u = spatial.smoothed(u.reshape(*values.shape[:-1], -1), reach)[slab.own]
         u = u.reshape(-1, u.shape[-1])
         # What the clusters leave of a pixel is the noise cluster's. An empty pixel has NaN.
-        labels = np.where(
-            u.max(axis=1) > (1 - u.sum(axis=1)) * bool(model.noise), u.argmax(axis=1), -1
-        )
+        noise = 1 - u.sum(axis=1) if model.noise else 0
+        labels = np.where(u.max(axis=1) > noise, u.argmax(axis=1), -1)
     return Assigned(slab.rows, labels.astype(np.int32, copy=False), u)

@@ -157,18 +157,20 @@ class Slabs:
         halo: int = 0,
     ) -> Any:
         """A Dask array of a function that gives each own pixel a value of the shape `tail`."""
-        import dask.array as da
+        from dfcm.engine.lazy import stacked, task
 
-        from dfcm.engine.lazy import task
+        tasks = [self.task(function, span, halo) for span in self.spans]
+        if self.executor:
+            tasks = [task("slab", work) for work in tasks]
+        grids = [grid_of(span, self.grid) for span in self.spans]
+        return stacked(
+            tasks, [(prod(own), *tail) if flat else (*own, *tail) for own in grids], dtype
+        )
 
-        parts = []
-        for span in self.spans:
-            work, lines = self.task(function, span, halo), (span.stop - span.start, *self.grid[1:])
-            shape = (prod(lines), *tail) if flat else (*lines, *tail)
-            parts.append(
-                da.from_delayed(task("slab", work) if self.executor else work, shape, dtype)
-            )
-        return da.concatenate(parts)
+
+def grid_of(lines: slice, grid: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of these lines of an image."""
+    return lines.stop - lines.start, *grid[1:]
 
 
 def _after_steps(

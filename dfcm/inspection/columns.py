@@ -18,7 +18,6 @@ from dfcm.encoding.frames import arrow_cells
 from dfcm.engine.block import as_dense, is_sparse, numeric
 from dfcm.estimators.pipelines import dropped_columns
 from dfcm.inspection.sample import Stratified, rows_at
-from dfcm.preprocessing import Preprocessing
 
 if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer
@@ -62,8 +61,8 @@ def moments_of(values: Matrix, weights: Array) -> Array:
 def features_of(model: FuzzyClusterer, names: Sequence[object] | None = None) -> list[Feature]:
     """A model's features, under these names or else its own."""
     if names is None:
-        if model.preprocessing_ and model.preprocessing_.encoding:
-            return model.preprocessing_.encoding.features
+        if model._steps.encoding:
+            return model._steps.encoding.features
         numbered = [f"feature {j}" for j in range(model.n_features_in_)]
         names = getattr(model, "feature_names_in_", numbered)
     if len(names) != model.n_features_in_:
@@ -73,7 +72,7 @@ def features_of(model: FuzzyClusterer, names: Sequence[object] | None = None) ->
 
 def of_model(model: FuzzyClusterer, sample: Stratified, names: Any = None) -> Columns:
     """The model's features in the input's units, or as row z-scores where those were clustered."""
-    steps = model.preprocessing_ or Preprocessing()
+    steps = model._steps
     values = steps.apply(sample.values) if steps.scale == "rows" else sample.values
     return Columns(features_of(model, names), values, clustered=True)
 
@@ -99,7 +98,7 @@ def of_input(
         )
         columns = [of_model(model, sample, frame.columns if is_numbered else None)]  # type: ignore[union-attr]
     # A model with an encoding takes its columns from a whole table, and the others remain.
-    inputs = model.preprocessing_.encoding.inputs if model.preprocessing_ else ()
+    inputs = model._steps.encoding.inputs
     if inputs and frame is not None and set(inputs) <= set(frame.columns):
         columns += of_frame(frame.drop(columns=list(inputs)))
     if extra is not None:
@@ -125,7 +124,9 @@ def _news(extra: list[Columns], known: list[Columns]) -> list[Columns]:
         )
 
     def marked(feature: Feature) -> Feature:
-        return feature._replace(column=feature.column + " (extra)" * (feature in places))
+        return (
+            feature._replace(column=f"{feature.column} (extra)") if feature in places else feature
+        )
 
     new = (own for own in extra if not all(is_copy(own, j) for j in range(len(own.features))))
     return [own._replace(features=list(map(marked, own.features))) for own in new]

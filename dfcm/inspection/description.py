@@ -77,7 +77,7 @@ def describe(model: Any, X: Any, extra: Any = None) -> pd.DataFrame:
     >>> lines.column[0], lines.text[0]
     ('petal length (cm)', '1.462 against 3.758')
     """
-    return Description.of(model, X, extra).frame()
+    return Description.of(model, X, extra, *unwrapped(model, X)).frame()
 
 
 class Description:
@@ -123,8 +123,8 @@ class Description:
         self._least = np.fmax(_NOTABLE, _BEYOND_CHANCE / np.sqrt(np.maximum(counts, 1)))
 
     @classmethod
-    def of(cls, given: Any, table: Any, extra: Any = None) -> Description:
-        model, X = unwrapped(given, table)
+    def of(cls, given: Any, table: Any, extra: Any, model: FuzzyClusterer, X: Any) -> Description:
+        """`model` and `X` are what `unwrapped` makes of the caller's model and table."""
         sample = stratified(model, X)
         return cls(model, sample, *of_input(given, model, sample, table, extra))
 
@@ -152,7 +152,9 @@ class Description:
                 phrases[f"{column}:"] = [f"{level} ({self.text(j, self.means[cluster, j])})"]
             else:
                 effect = float(self.effects[cluster, j])
-                adjective = "slightly " * (abs(effect) < _SLIGHT) + _ADJECTIVES[kind][effect > 0]
+                adjective = _ADJECTIVES[kind][effect > 0]
+                if abs(effect) < _SLIGHT:
+                    adjective = f"slightly {adjective}"
                 phrases.setdefault(adjective, []).append(column)
         line = "; ".join(f"{lead} {', '.join(names)}" for lead, names in phrases.items())
         line = " ".join(line.split()) or "close to the overall values"
@@ -205,10 +207,8 @@ class Description:
 
     @cached_property
     def _distances(self) -> Array:
-        model = self.model
-        return predict.evaluate(
-            self.sample.values, model._model.central, model._transform(), ("distance",)
-        )[0]
+        model, transform = self.model._model.central, self.model._transform()
+        return predict.evaluate(self.sample.values, model, transform, ("distance",))[0]
 
     def frame(self) -> pd.DataFrame:
         lines = []

@@ -40,11 +40,11 @@ def quantiles(values: Array) -> Array:
 
 def quantiles_of_fit(model: FuzzyClusterer) -> Array | None:
     """Those that the command line stored, or else a Gaussian's with the scaling's moments."""
-    if hasattr(model, "quantiles_") or not (model.preprocessing_ and model.preprocessing_.mean):
+    if hasattr(model, "quantiles_") or not model._steps.mean:
         return getattr(model, "quantiles_", None)
     scores = [NormalDist().inv_cdf(share) for share in _SHARES]
     ones = np.ones(model.n_features_in_)
-    return np.vstack([model.preprocessing_.restore(np.outer(scores, ones)), 0 * ones])
+    return np.vstack([model._steps.restore(np.outer(scores, ones)), 0 * ones])
 
 
 def drifted(model: FuzzyClusterer, values: Array) -> dict[str, str]:
@@ -84,4 +84,6 @@ def drift_warnings(found: dict[str, str]) -> list[str]:
         "its units."
         for name in first
     ]
-    return sentences + [f"These have drifted too: {listing(rest)}."] * bool(rest)
+    if rest:
+        sentences.append(f"These have drifted too: {listing(rest)}.")
+    return sentences

@@ -130,7 +130,7 @@ def stratified(model: FuzzyClusterer, X: Any, sample_weight: Any = None) -> Stra
     with model._rows(X, sample_weight, names=False) as rows:
         width = X.nnz // rows.n_rows + 1 if is_sparse(X) else rows.n_features
         quota = Quota.of(rows.n_rows, width, model.n_clusters_)
-        draw = partial(_of_piece, quota, model._model, model.preprocessing_ or Preprocessing())
+        draw = partial(_of_piece, quota, model._model, model._steps)
         sample: Stratified = rows.seen(transform=None).sum(draw).joined()
     if not len(sample.labels):
         raise ValueError("X has no row with a value.")

@@ -8,21 +8,21 @@ from operator import call
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from dfcm.arrays import Array
 from dfcm.docstrings import documented
 from dfcm.engine.block import is_sparse
 from dfcm.engine.executor import current_executor
 from dfcm.engine.sample import Sample
+from dfcm.engine.threads import serial_blas
 from dfcm.estimators import checks, continuing
 from dfcm.estimators.pipelines import unwrapped
 from dfcm.inspection.sample import Stratified, stratified
 from dfcm.models import Model
 from dfcm.models.base import MODELS
-from dfcm.preprocessing import Preprocessing
+from dfcm.selection import criteria
 from dfcm.start.matching import partners
-from dfcm.text import listing
+from dfcm.text import listing, plural
 
 if TYPE_CHECKING:
     from dfcm.estimators.base import FuzzyClusterer
@@ -36,8 +36,8 @@ _REFIT |= {"checkpoint": None, "verbose": False, "random_state": None}
 _MOST_REFITS, _FEWEST_REFITS = 12, 2  # in a report
 _WORK = 2e7  # rows x features x clusters, over all refits of a report's count
 _SMALL_FIT = 4e5  # a fit takes about as long as one of this size, however small it is
-_BETTER_COUNTS = {"adjusted_silhouette": -1, "information": 1, "gd": 1}
-_BETTER_COUNTS |= {"medoid_silhouette": -1, "rise_of_the_cut": -1}
+# Each estimator's table of counts has one of these, by which it ranks them.
+_RANKING = "adjusted_silhouette", "information", "gd", "medoid_silhouette", "rise_of_the_cut"
 _BY_COUNT = "m", "covariance_type", "typicality_weight"
 
 
@@ -107,7 +107,7 @@ class Stability(NamedTuple):
     def clusters(self, verdict: str) -> str:
         """The clusters that have this verdict, in words; empty if none has."""
         numbers = [str(k) for k, own in enumerate(self.verdicts) if own == verdict]
-        return f"cluster{'s' * (len(numbers) > 1)} {listing(numbers)}" * bool(numbers)
+        return f"{plural('cluster', len(numbers))} {listing(numbers)}" if numbers else ""
 
     @property
     def advice(self) -> list[str]:
@@ -147,8 +147,8 @@ def _runners_up(model: FuzzyClusterer) -> list[int]:
         if finding.code == "unclear_count":
             return list(finding.values["runners_up"])
     scores: dict[str, Any] = model.count_scores_ or {}
-    for name in (name for name in _BETTER_COUNTS if name in scores):
-        order = np.argsort(_BETTER_COUNTS[name] * np.array(scores[name], float), kind="stable")
+    for name in (name for name in _RANKING if name in scores):
+        order = np.argsort(-criteria.sign(name) * np.array(scores[name], float), kind="stable")
         counts = np.take(scores["n_clusters"], order).tolist()
         return [c for c in counts if c not in (1, model.n_clusters_)][:2]
     return []
@@ -157,7 +157,7 @@ def _runners_up(model: FuzzyClusterer) -> list[int]:
 def _as_fitted(model: FuzzyClusterer, drawn: Stratified) -> Sample:
     """The rows in the model's space. Whole weights make a rare cluster's rows count as rows."""
     chances = drawn.quota.chances(drawn.counts)[drawn.labels]
-    values = (model.preprocessing_ or Preprocessing()).apply(drawn.values)
+    values = model._steps.apply(drawn.values)
     return Sample(values, drawn.own_weights * np.rint(chances.max() / chances), drawn.numbers)
 
 
@@ -192,7 +192,7 @@ def _indices(sample: Sample, fits: list[_Fit], counts: list[int], seed: int) -> 
 
 
 def _on_workers(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
-    with threadpool_limits(1, "blas"):  # the fits set this too, and would undo it for one another
+    with serial_blas():  # the fits set this too, and would undo it for one another
         return list(current_executor().stream(call, tasks))
 
 

@@ -15,10 +15,10 @@ from dfcm.io.errors import reading, require
 from dfcm.io.files import File
 from dfcm.io.images.cube import map_axes, opened
 from dfcm.io.source import (
-    Block,
+    PartValues,
     ReadOptions,
     Source,
-    as_floats,
+    float_copy,
     numbered,
     pick,
 )
@@ -35,7 +35,7 @@ _DECODED_BY_XARRAY = {
 }
 
 
-class Matrix(Source[slice]):
+class StoredArray(Source[slice]):
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(options)
         self.file, is_zarr = file, file.suffix != ".npy"
@@ -45,7 +45,7 @@ class Matrix(Source[slice]):
                 raise ValueError(f"an array must be rows x features; got the shape {array.shape}")
             self.n_rows, n_columns = array.shape[0], prod(array.shape[1:])
             limits.check_shape(self.n_rows, n_columns)
-            self.dtype = as_floats(np.empty(0, array.dtype)).dtype
+            self.dtype = float_copy(np.empty(0, array.dtype)).dtype
             nbytes = 2 * min(stored, self.n_rows) * n_columns * self.dtype.itemsize
             limits.check_room("one row of its chunks", nbytes, "rechunk it by fewer rows")
         self.names = numbered("column", n_columns)
@@ -60,10 +60,10 @@ class Matrix(Source[slice]):
         starts = range(0, self.n_rows, self.step)
         return [slice(start, min(start + self.step, self.n_rows)) for start in starts]
 
-    def read(self, part: slice, columns: Sequence[int]) -> Block:
+    def read(self, part: slice, columns: Sequence[int]) -> PartValues:
         with reading(self.file):
-            values = as_floats(np.asarray(_open(self.file)[0][part]))
-        return Block(pick(values.reshape(-1, len(self.names)), columns))
+            values = float_copy(np.asarray(_open(self.file)[0][part]))
+        return PartValues(pick(values.reshape(-1, len(self.names)), columns))
 
     def locate(self, part: slice, row: int) -> str:
         return f"row {part.start + row} (counting from 0)"
@@ -84,7 +84,9 @@ class Matrix(Source[slice]):
         return [(name, *own) for name, own in zip(self.results, each, strict=False)]
 
     def begin(self, folder: Path, n_clusters: int) -> None:
-        for name, tail, dtype, _ in self._layouts(n_clusters) if self.to_zarr else ():
+        if not self.to_zarr:
+            return
+        for name, tail, dtype, _ in self._layouts(n_clusters):
             # A part owns whole chunks, so no two tasks ever write the same file.
             require("zarr", "zarr").create_array(
                 folder / name, shape=(self.n_rows, *tail), chunks=(self.step, *tail), dtype=dtype
@@ -101,7 +103,9 @@ class Matrix(Source[slice]):
         piece.touch()
 
     def finish(self, pieces: Mapping[Path, slice], folder: Path, n_clusters: int) -> None:
-        for name, tail, dtype, own in () if self.to_zarr else self._layouts(n_clusters):
+        if self.to_zarr:  # the parts have written into the arrays themselves
+            return
+        for name, tail, dtype, own in self._layouts(n_clusters):
             header = {"descr": np.dtype(dtype).str, "fortran_order": False}
             with (folder / name).open("wb") as file:
                 np.lib.format.write_array_header_1_0(file, header | {"shape": (self.n_rows, *tail)})

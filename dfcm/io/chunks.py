@@ -18,7 +18,7 @@ from dfcm.engine.executor import current_executor
 from dfcm.engine.memory import can_keep
 from dfcm.io.codes import Code, blank, named_codes
 from dfcm.io.moments import Moments
-from dfcm.io.source import Block, Source, Words, pick
+from dfcm.io.source import PartValues, Source, Words, pick
 
 T = TypeVar("T")
 Blank = Callable[[Source[Any], Sequence[int], Array], object]  # sets values to NaN, in place
@@ -146,7 +146,7 @@ class Chunks(list[Chunk]):
 
 def _first_reading(
     source: Source[Any], columns: list[int], codes: list[Code], keep: bool, part: Any
-) -> tuple[Block, Moments]:
+) -> tuple[PartValues, Moments]:
     block = source.read(part, columns)
     seen = block.gap_words | blank(codes, source, columns, block.values)
     values = block.values if keep else block.values[:0].copy()

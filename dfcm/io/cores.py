@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dfcm.arrays import Array
 from dfcm.encoding.cells import has_texts, taken
+from dfcm.fit.predict import in_cores
 from dfcm.io.errors import writing
 from dfcm.io.source import Cells, beside
 from dfcm.io.tables.spreadsheet import csv_line, csv_lines
@@ -28,11 +28,10 @@ def core_rows(
     features: frozenset[str],
 ) -> pa.Table:
     """Those of a part, with the first column of their table if that can name them."""
-    top = memberships[np.arange(len(labels)), labels]
-    rows = np.flatnonzero((labels >= 0) & (top >= least))
+    rows, own = in_cores(labels, memberships, least)
     first = [name for name in list(cells)[:1] if name not in features and has_texts(cells[name])]
     names = [taken(cells[name], rows).cast(pa.string()).fill_null("") for name in first]
-    columns = [labels[rows], top[rows], start + rows + 1, *names]
+    columns = [labels[rows], own, start + rows + 1, *names]
     return pa.table(columns, [*_OWN, *beside(first, _OWN)])
 
 

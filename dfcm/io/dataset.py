@@ -17,12 +17,9 @@ from dfcm.encoding import Encoding
 from dfcm.encoding.cells import GAPS
 from dfcm.engine.executor import current_executor
 from dfcm.engine.memory import fits_in_memory
+from dfcm.io.choice import Choice
 from dfcm.io.chunks import Chunk, Chunks
 from dfcm.io.features import (
-    can_match,
-    find_columns,
-    find_features,
-    ruled_out_by_name,
     ruled_out_by_values,
 )
 from dfcm.io.files import SCENES, Found, Places, find_files
@@ -31,8 +28,8 @@ from dfcm.io.formats import open_source, with_entry
 from dfcm.io.gaps import leave_out_background, leave_out_fill_codes
 from dfcm.io.mixed import MixedColumns, encoding_of, find_kinds
 from dfcm.io.moments import Moments
-from dfcm.io.replicates import find_groups, named_groups, replicate_notes
-from dfcm.io.source import ReadOptions, Reason, Source, Words, distinct
+from dfcm.io.replicates import find_groups, replicate_notes
+from dfcm.io.source import ReadOptions, Reason, Words, distinct
 from dfcm.preprocessing import Preprocessing
 from dfcm.text import listing
 
@@ -81,61 +78,73 @@ class Dataset:
         options = with_entry(options, fitted.entry, self.files[0])
         self.source = source = open_source(self.files, options, self.scratch)
         self.warned_rows: dict[int, int] = {}  # each row that a warning is about, and its index
-        names = source.names
 
         known = list(fitted.encoding.inputs or getattr(model, "feature_names_in_", ()))
-        by_name = not columns and can_match(known, names, source.named)
-        chosen = find_features(known, names) if by_name else find_columns(columns, source)
-        codes = find_columns(categorical, source)
-        groups = {} if isinstance(replicates, bool) else named_groups(replicates, source)
-        added = [*codes, *(j for group in groups.values() for j in group)]
-        candidates, left_out = _candidates(source, chosen, added, find_columns(exclude, source))
+        choice = Choice.of(source, known, columns, exclude, categorical, replicates)
         if fitted.encoding:
-            self._check_count(candidates, len(known))
+            self._check_count(choice.candidates, len(known))
+        mixed = self._read(choice, None if model is None else fitted.encoding, verbose)
 
-        parts = source.split()
-        if model is None:
-            typed = find_kinds(
-                source, parts, set(chosen) & set(candidates), set(codes) & set(candidates)
-            )
-        else:
-            typed = {candidates[k]: column for k, column in fitted.encoding.typed.items()}
-        mixed = MixedColumns(source, parts, typed)
-        source.typed = mixed.typed
-        self.chunks = chunks = Chunks(source, parts, candidates, verbose)
-        self.n_rows, self.dtype = self.moments.n_rows, chunks.dtype
-        if not self.n_rows:
-            raise ValueError(f"{self.files[0]} has no rows")
-        if source.is_table and candidates:
-            left_out |= self._text_columns(chosen or added)
-            if not chosen:
-                ruled_out = ruled_out_by_values(source, chunks, len(self.files))
-                left_out = {j: why for j, why in ruled_out.items() if j not in added} | left_out
-        self._drop(left_out)
-        gaps = []
-        if not options.keep_fill_codes:
-            gaps += leave_out_fill_codes(chunks, source, fitted.ranges)
-        if not options.keep_background:
-            gaps += leave_out_background(chunks, source)
+        self._drop(left_out := self._ruled_out(choice))
+        gaps = self._leave_out_gaps(fitted)
         n_needed = 0 if model is None else len(known) or model.n_features_in_
-        if source.is_table and len(chunks.columns) > n_needed:
-            counts = zip(chunks.columns, self.moments.count, strict=True)
+        if source.is_table and len(self.chunks.columns) > n_needed:
+            counts = zip(self.chunks.columns, self.moments.count, strict=True)
             left_out |= {j: Reason.EMPTY for j, count in counts if not count}
             self._drop(left_out)
-
-        self.features = [names[j] for j in chunks.columns]
-        self.left_out = {names[j]: reason for j, reason in left_out.items()}
+        used = self.chunks.columns
+        self.features = [source.names[j] for j in used]
+        self.left_out = {source.names[j]: reason for j, reason in left_out.items()}
         self.ranges = tuple(self.moments.low.tolist()), tuple(self.moments.high.tolist())
+
         self._check_finite()
         if model is None:
             self._check_spread()
         else:
-            self._check_count(chunks.columns, n_needed)
-
-        self._give_account(found, left_out, model is not None and not by_name, gaps, mixed)
+            self._check_count(used, n_needed)
+        self._give_account(found, left_out, model is not None and not choice.by_name, gaps, mixed)
+        groups = choice.replicates
         if replicates is True and model is None:
-            groups = find_groups([j for j in chunks.columns if j not in typed], source)
-        self._encode(fitted.encoding or encoding_of(source, chunks.columns, groups))
+            groups = find_groups([j for j in used if j not in source.typed], source)
+        self._encode(fitted.encoding or encoding_of(source, used, groups))
+
+    def _read(self, choice: Choice, encoding: Encoding | None, verbose: bool) -> MixedColumns:
+        """Read the candidates. A model's `encoding` says which are categories and times."""
+        source, candidates = self.source, choice.candidates
+        parts = source.split()
+        if encoding is None:
+            chosen, codes = (
+                set(own) & set(candidates) for own in (choice.chosen, choice.categorical)
+            )
+            typed = find_kinds(source, parts, chosen, codes)
+        else:
+            typed = {candidates[k]: column for k, column in encoding.typed.items()}
+        mixed = MixedColumns(source, parts, typed)
+        source.typed = mixed.typed
+        self.chunks = Chunks(source, parts, candidates, verbose)
+        self.n_rows, self.dtype = self.moments.n_rows, self.chunks.dtype
+        if not self.n_rows:
+            raise ValueError(f"{self.files[0]} has no rows")
+        return mixed
+
+    def _ruled_out(self, choice: Choice) -> dict[int, str]:
+        """Why each column is no feature, now that a table's values are known."""
+        if not (self.source.is_table and choice.candidates):
+            return dict(choice.left_out)
+        left_out = choice.left_out | self._text_columns(choice.chosen or choice.added)
+        if choice.chosen:
+            return left_out
+        by_values = ruled_out_by_values(self.source, self.chunks, len(self.files))
+        return {j: why for j, why in by_values.items() if j not in choice.added} | left_out
+
+    def _leave_out_gaps(self, fitted: Preprocessing) -> list[str]:
+        """Make gaps of the values that are no measurements, and return the notes that say so."""
+        notes, options = [], self.source.options
+        if not options.keep_fill_codes:
+            notes += leave_out_fill_codes(self.chunks, self.source, fitted.ranges)
+        if not options.keep_background:
+            notes += leave_out_background(self.chunks, self.source)
+        return notes
 
     def _give_account(
         self,
@@ -232,7 +241,8 @@ class Dataset:
         if not moments.count.any():
             raise ValueError(f"{self.files[0]} has no values: all are gaps, nodata or masked")
         for ends, rows in (moments.low, moments.low_row), (moments.high, moments.high_row):
-            for j in np.flatnonzero(np.abs(ends) > _LARGEST):
+            if (is_huge := np.abs(ends) > _LARGEST).any():
+                j = is_huge.argmax()
                 raise ValueError(
                     f"{self.locate(rows[j])} has {ends[j]} for {self.features[j]!r}, too large to "
                     f"compute with; --na={ends[j]} reads it as a gap"
@@ -241,7 +251,8 @@ class Dataset:
     def _check_spread(self) -> None:
         """Squares that vanish would make a feature count for nothing, even when standardised."""
         spans = self.moments.high - self.moments.low
-        for j in np.flatnonzero((spans > 0) & (spans < _SMALLEST)):
+        if (is_tiny := (spans > 0) & (spans < _SMALLEST)).any():
+            j = is_tiny.argmax()
             raise ValueError(
                 f"{self.features[j]!r} varies by only {spans[j]:.2g}, too little to compute with; "
                 "give it in other units, or leave it out with --exclude"
@@ -298,22 +309,6 @@ class Dataset:
         graph = {(name, i, 0): (partial(load, chunk),) for i, chunk in enumerate(self.chunks)}
         sizes = tuple(len(chunk.rows) for chunk in self.chunks), (len(self.features),)
         return da.Array(graph, name, sizes, meta=np.empty((0, 0), self.dtype))
-
-
-def _candidates(
-    source: Source[Any], chosen: list[int], added: list[int], excluded: list[int]
-) -> tuple[list[int], dict[int, str]]:
-    """The columns to read, and why the others are not. `added` ones are read in any case."""
-    everything = range(len(source.names))
-    left_out: dict[int, str]
-    if chosen:
-        left_out = dict.fromkeys(set(everything) - set(chosen), Reason.NOT_CHOSEN)
-    else:
-        left_out = source.not_features | ruled_out_by_name(source)
-    left_out = {j: reason for j, reason in left_out.items() if j not in added}
-    left_out |= dict.fromkeys(excluded, Reason.EXCLUDED)
-    wanted = dict.fromkeys([*(chosen or everything), *added])
-    return [j for j in wanted if j not in left_out], left_out
 
 
 def _file_notes(found: Found) -> list[str]:

@@ -81,9 +81,11 @@ def _words(name: str) -> str:
 
 
 def ruled_out_by_name(source: Source[Any]) -> dict[int, str]:
+    if not source.is_table:
+        return {}
     names, reasons = source.names, dict[int, str]()
     earlier = set(result_names(len(names), True)) if set(result_names(1)) <= set(names) else set()
-    for j in own_columns(source) if source.is_table else ():
+    for j in own_columns(source):
         words = _words(names[j])
         if names[j] in earlier:
             reasons[j] = Reason.RESULT

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dfcm.io.arrays import Matrix, is_cube, zarr_store
+from dfcm.io.arrays import StoredArray, is_cube, zarr_store
 from dfcm.io.files import File
 from dfcm.io.h5ad import AnnData
 from dfcm.io.images.cube import Cube
@@ -53,7 +53,9 @@ def open_source(files: list[File], options: ReadOptions, scratch: Path) -> Sourc
     source = _open(files, options, scratch)
     readers = source.images if isinstance(source, Stack) else [source]
     for names, kind, words in _ONLY_FOR:
-        for name in () if any(isinstance(own, kind) for own in readers) else names:
+        if any(isinstance(own, kind) for own in readers):
+            continue
+        for name in names:
             if getattr(options, name) not in (getattr(ReadOptions, name), []):
                 raise ValueError(f"--{name.replace('_', '-')} is for {words}")
     if options.mask is not None and isinstance(source, Raster):
@@ -113,15 +115,15 @@ def _open(files: list[File], options: ReadOptions, scratch: Path) -> Source[Any]
     first = files[0]
     if reader := _raster_reader(first, options):
         return _stacked(reader(options, scratch), files, options, scratch)
-    for file in files if files[1:] else ():
-        if file.suffix in (*_RASTERS, *_ARRAYS, ".zarr"):
+    for file in files:
+        if len(files) > 1 and file.suffix in (*_RASTERS, *_ARRAYS, ".zarr"):
             raise ValueError(f"only tables, or only images, are read together; got {file.name}")
     if first.suffix == ".npy":
-        return Matrix(File.at(_path(first)), options)
+        return StoredArray(File.at(_path(first)), options)
     if first.suffix == ".h5ad":
         return AnnData(_path(first), options, scratch)
     if first.is_zarr():
-        return Matrix(first, options)
+        return StoredArray(first, options)
     parquet = {file.is_parquet() for file in files}
     if len(parquet) > 1:
         raise ValueError("the files are partly Parquet and partly not; choose one kind by a glob")

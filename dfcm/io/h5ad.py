@@ -17,12 +17,12 @@ from dfcm.engine.executor import current_executor
 from dfcm.io import limits
 from dfcm.io.errors import reading, require
 from dfcm.io.source import (
-    Block,
     Cells,
+    PartValues,
     ReadOptions,
     Source,
-    as_floats,
     distinct,
+    float_copy,
     numbered,
     pick,
     result_names,
@@ -75,17 +75,17 @@ class AnnData(Source[CellRange]):
         # A slice would carry the whole table to a worker.
         return [CellRange(rows, obs.take(np.arange(rows.start, rows.stop))) for rows in spans]
 
-    def read(self, part: CellRange, columns: Sequence[int]) -> Block:
+    def read(self, part: CellRange, columns: Sequence[int]) -> PartValues:
         with _opened(self.path) as file:
             matrix, rows = file[self.entry], part.rows
             if not _form(matrix):
-                return Block(pick(as_floats(matrix[rows]), columns))
+                return PartValues(pick(float_copy(matrix[rows]), columns))
             starts = matrix["indptr"][rows.start : rows.stop + 1]
             data, places = (matrix[name][starts[0] : starts[-1]] for name in ("data", "indices"))
             shape = len(starts) - 1, len(self.names)
-            values = sparse.csr_array((as_floats(data), places, starts - starts[0]), shape)
+            values = sparse.csr_array((float_copy(data), places, starts - starts[0]), shape)
             values.check_format()
-            return Block(pick(values.toarray(), columns))
+            return PartValues(pick(values.toarray(), columns))
 
     def locate(self, part: CellRange, row: int) -> str:
         return f"cell {part.obs[0][row].as_py()}"
@@ -116,9 +116,8 @@ def _entry(file: Any, options: ReadOptions) -> str:
     if entry not in file:
         flags = {"obsm": "--obsm", "layers": "--layer"}
         held = [f"{flag} {own}" for group, flag in flags.items() for own in file.get(group, ())]
-        raise ValueError(
-            f"it has no {entry}; it has {listing(['X'] * ('X' in file) + held) or 'none'}"
-        )
+        held = ["X", *held] if "X" in file else held
+        raise ValueError(f"it has no {entry}; it has {listing(held) or 'none'}")
     return entry
 
 

@@ -49,8 +49,8 @@ def find_kinds(
             raise ValueError("--categorical is for tables")
         return {}
     own = own_columns(table)
-    for j in set(categorical) - own:
-        raise ValueError(f"--categorical takes no list of numbers; got {table.names[j]!r}")
+    if lists := set(categorical) - own:
+        raise ValueError(f"--categorical takes no list of numbers; got {table.names[min(lists)]!r}")
     kinds: dict[int, str] = {}
     for part in parts:  # nearly always, the first shows them all
         if columns := sorted(own & {*chosen, *categorical} - kinds.keys()):
@@ -123,7 +123,7 @@ class MixedColumns:
                 "Dates are read in forms such as 2012-09-04, 04/09/2012 and 4 Sep 2012"
             )
         words = [f"{text} ({n:,})" for text, n in missing.items() if text]
-        gaps = f" Read as gaps: {listing(words, 5)}." * bool(words)
+        gaps = f" Read as gaps: {listing(words, 5)}." if words else ""
         self.notes.append(f"{name} is a category: {listing([t[:40] for t in levels], 10)}.{gaps}")
         folded = {level: level.casefold().rstrip(".") for level in levels}
         spellings = Counter(folded.values())
@@ -167,8 +167,8 @@ def encoding_of(
         for j in columns
     }
     for name, group in replicates.items():
-        for j in source.typed.keys() & group:
-            raise ValueError(f"--replicates averages numbers, and {source.names[j]!r} holds none")
+        if typed := [source.names[j] for j in group if j in source.typed]:
+            raise ValueError(f"--replicates averages numbers, and {typed[0]!r} holds none")
         if sources := sorted(made.pop(j).sources[0] for j in group if j in place):
             made[columns[sources[0]]] = Column(name, sources=tuple(sources))
     inputs = tuple(source.names[j] for j in columns)

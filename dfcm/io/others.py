@@ -76,8 +76,10 @@ class OtherColumns:
             self.columns += own
             if not own and data.left_out.get(name) != Reason.EXCLUDED and _tells_apart(cells):
                 is_first = place == 0 and name == (source.key or source.names[0])
-                names += [name] * (is_first or reasons.get(name) in _NAMING)
-                titles += [name] * bool(_TITLE.fullmatch(name))
+                if is_first or reasons.get(name) in _NAMING:
+                    names.append(name)
+                if _TITLE.fullmatch(name):
+                    titles.append(name)
         self.naming = list(dict.fromkeys(names[:1] + titles[:1]))
 
     @property

@@ -31,8 +31,8 @@ def named_groups(words: Sequence[str], source: Source[Any]) -> Groups:
                 f"a group of --replicates lists its columns, as in ctrl=a,b,c; got {word!r}. "
                 "With no groups, it finds them from the names"
             )
-        for j in used.intersection(columns):
-            raise ValueError(f"{source.names[j]!r} is in two groups of --replicates")
+        if twice := used.intersection(columns):
+            raise ValueError(f"{source.names[min(twice)]!r} is in two groups of --replicates")
         used.update(columns)
         names.append(name or source.names[columns[0]])
         members.append(columns)

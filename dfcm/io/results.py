@@ -18,7 +18,7 @@ from dfcm.atomic import local_path, replacing
 from dfcm.encoding import TIME, iso_time
 from dfcm.engine import Block
 from dfcm.engine.executor import current_executor
-from dfcm.fit.predict import evaluate
+from dfcm.fit.predict import of_chunk
 from dfcm.imaging.field import Field
 from dfcm.imaging.segmenter import Assigned, Segmenter, coded
 from dfcm.inspection.columns import features_of
@@ -30,7 +30,7 @@ from dfcm.io.errors import writing
 from dfcm.io.folder import scratch_folder, with_sidecars
 from dfcm.io.images.raster import Raster
 from dfcm.io.others import cells_at
-from dfcm.io.source import ReadOptions, beside
+from dfcm.io.source import ReadOptions, beside, distinct
 from dfcm.io.tables.spreadsheet import csv_line
 from dfcm.preprocessing import Preprocessing
 
@@ -111,7 +111,7 @@ def write_memberships(
     source, folder, n_clusters = data.source, local_path(folder).absolute(), model.n_clusters_
     if model._model.has_typicalities:
         source.plan_typicality()
-    results = with_sidecars([*source.results, *[CORES] * (core is not None)])
+    results = with_sidecars(result_files(data, core))
     for name in results:
         if os.path.lexists(folder / name):
             raise FileExistsError(f"{folder / name} already exists")
@@ -147,6 +147,11 @@ def write_memberships(
     sizes = np.sum([part.sizes for part in seen], axis=0)
     n_empty, n_noise, n_flat = np.sum([(p.n_empty, p.n_noise, p.n_flat) for p in seen], 0).tolist()
     return Written(sizes, n_empty, n_noise, draws.joined(), image, original, n_flat)
+
+
+def result_files(data: Dataset, core: float | None) -> list[str]:
+    """The names of what `write_memberships` writes."""
+    return list(data.source.results) if core is None else [*data.source.results, CORES]
 
 
 def _piece(folder: Path, chunk: Chunk) -> Path:
@@ -196,7 +201,7 @@ def _write_chunk(
         gain = pixels.field.over(chunk.part.start, chunk.part.stop).reshape(-1, 1)
         floats = np.hstack([memberships, gain, raw / gain], dtype=np.float32)
     if source.has_typicality:
-        (table,) = evaluate(values, model._model, model._transform(), ("typicality",), False)
+        table = of_chunk(model._model, model._transform(), "typicality", values)
         floats = np.column_stack([floats, table.max(axis=1)])
     try:
         with replacing(_piece(folder, chunk)) as draft:
@@ -218,7 +223,7 @@ def _write_chunk(
         image = source.thumbnail(chunk.part, labels)
         original = source.shown(source.thumbnail(chunk.part, raw))
     n_empty, n_flat = int(empty.sum()), 0
-    if getattr(getattr(model, "preprocessing_", None), "scale", None) == "rows":
+    if model._steps.scale == "rows":
         n_flat = int((~np.isnan(values[empty]).all(axis=1)).sum())
     n_noise = int(sizes[0]) - n_empty
     return _Seen(sizes[1:], n_empty, n_noise, n_flat, image, original), drawn, cores
@@ -226,13 +231,13 @@ def _write_chunk(
 
 def input_centers(model: Any) -> Array:
     """The centres in the input's units."""
-    preprocessing = getattr(model, "preprocessing_", None)
-    centers: Array = model.cluster_centers_
-    return preprocessing.restore(centers) if preprocessing else centers
+    return model._steps.restore(model.cluster_centers_)  # type: ignore[no-any-return]
 
 
 def write_centers(data: Dataset, model: Any, path: str | os.PathLike[str]) -> None:
     """Write a CSV file with a line for each cluster: its number, then its centre.
+
+    After a fit to training pixels, a last column has each cluster's code in the label image.
 
     Parameters
     ----------
@@ -243,12 +248,16 @@ def write_centers(data: Dataset, model: Any, path: str | os.PathLike[str]) -> No
     path : path
         The centres are written in the units of the input.
     """
+    codes = getattr(model, "segmentation_", {}).get("classes")
+    columns = {"cluster": list(map(str, range(model.n_clusters_)))}
+    names = beside(data.features, ["cluster"])
+    for name, feature, values in zip(names, features_of(model), _exact(data, model).T, strict=True):
+        columns[name] = list(map(iso_time if feature.kind == TIME else repr, values.tolist()))
+    if codes:
+        columns[distinct([*columns, "code"])[-1]] = list(map(str, codes))
     with writing(local_path(path)), replacing(path) as draft, draft.open("wb") as file:
-        file.write(csv_line(["cluster", *beside(data.features, ["cluster"])]))
-        texts = [iso_time if feature.kind == TIME else repr for feature in features_of(model)]
-        for cluster, center in enumerate(_exact(data, model).tolist()):
-            cells = (text(value) for text, value in zip(texts, center, strict=True))
-            file.write(csv_line([str(cluster), *cells]))
+        for cells in (list(columns), *zip(*columns.values(), strict=True)):
+            file.write(csv_line(cells))
 
 
 def _exact(data: Dataset, model: Any) -> Array:

@@ -54,7 +54,7 @@ def prepare(
     scale = scale or ("standard" if data.source.is_table else "none")
     if scale == "rows" and len(data.features) < 2:
         raise ValueError("--scale rows needs at least 2 features; got 1")
-    for typed in data.encoding.typed.values() if scale == "rows" else ():
+    if scale == "rows" and (typed := next(iter(data.encoding.typed.values()), None)):
         raise ValueError(f"--scale rows is for numbers, and {typed.name!r} is a {typed.kind}")
     unscaled = Preprocessing(
         "none" if scale == "standard" else scale,
@@ -101,16 +101,22 @@ def log_marks(data: Dataset, log: bool | Sequence[str | int]) -> bool | tuple[bo
         columns = find_columns([name for name in log if name not in means], data.source)
         names = {*means, *(data.source.names[j] for j in columns)}
         marks &= [name in names for name in features]
-        for name in names.difference(compress(features, marks)):
-            raise ValueError(f"--log takes numbers among the features, which {name!r} is not")
+        if others := names.difference(compress(features, marks)):
+            raise ValueError(
+                f"--log takes numbers among the features, which {min(others)!r} is not"
+            )
     return tuple(marks.tolist()) if marks.any() != marks.all() else bool(marks.all())
 
 
 def in_words(log: bool | tuple[bool, ...], scale: str, data: Dataset) -> str:
-    which = listing(list(compress(data.features, log)), 8) if isinstance(log, tuple) else "all"
-    logs = "Amounts are taken as log(1 + x). " if log is True else f"As log(1 + x): {which}. "
-    has_levels = scale == "standard" and any(column.levels for column in data.encoding.columns)
-    return logs * bool(log) + _DESCRIPTIONS[scale] + " A category weighs as one." * has_levels
+    sentences = [_DESCRIPTIONS[scale]]
+    if isinstance(log, tuple):
+        sentences.insert(0, f"As log(1 + x): {listing(list(compress(data.features, log)), 8)}.")
+    elif log:
+        sentences.insert(0, "Amounts are taken as log(1 + x).")
+    if scale == "standard" and any(column.levels for column in data.encoding.columns):
+        sentences.append("A category weighs as one.")
+    return " ".join(sentences)
 
 
 def _are_numbers(data: Dataset) -> Array:

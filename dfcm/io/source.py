@@ -120,7 +120,7 @@ class Words(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class PartValues:
     """A part's rows as floats, with NaN for gaps and words. `words` is keyed by column."""
 
     values: Array
@@ -158,7 +158,7 @@ class Source(ABC, Generic[Part]):
         """Divide the rows, in order, into parts that can be read on their own."""
 
     @abstractmethod
-    def read(self, part: Part, columns: Sequence[int]) -> Block:
+    def read(self, part: Part, columns: Sequence[int]) -> PartValues:
         """Read these columns of a part."""
 
     @abstractmethod
@@ -227,11 +227,11 @@ def beside(names: Sequence[str], added: Sequence[str]) -> list[str]:
 
 
 def result_names(n_clusters: int, has_typicality: bool = False) -> list[str]:
-    memberships = (f"membership_{k}" for k in range(n_clusters))
-    return ["cluster", "top_membership", *memberships, *["typicality"] * has_typicality]
+    names = ["cluster", "top_membership", *(f"membership_{k}" for k in range(n_clusters))]
+    return [*names, "typicality"] if has_typicality else names
 
 
-def as_floats(values: Array) -> Array:
+def float_copy(values: Array) -> Array:
     """Copy binary numbers to the smallest float type that holds them."""
     if values.dtype.kind not in "biuf":
         raise ValueError(f"it holds {values.dtype}, not real numbers")

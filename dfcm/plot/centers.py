@@ -21,7 +21,7 @@ from dfcm.plot.style import (
     INK,
     MUTED,
     Figure,
-    describe,
+    label_axes,
     literal,
     panels,
     whole_numbers,
@@ -91,7 +91,7 @@ def profiles(
         panel.plot(places, centers[k], color=INK, lw=1.5, marker="o" if p <= 20 else "", ms=3)
         panel.set(xlim=places[[0, -1]] + np.ptp(places) * np.array([-0.03, 0.03]), ylim=limits)
         is_lowest = k + columns >= c or ax is not None
-        describe(panel, unit * is_lowest, seen.units * (not k % columns), f"cluster {k}")
+        label_axes(panel, unit * is_lowest, seen.units * (not k % columns), f"cluster {k}")
         if not is_course:
             _name_features(panel, seen.names * is_lowest, 72 // columns)
         panel.tick_params(labelbottom=is_lowest, labelleft=not k % columns or ax is not None)
@@ -132,7 +132,7 @@ def _heat_map(seen: Sampled, ax: Any) -> Figure:
     colors, least = ("RdBu_r", -reach) if centers.min() < 0 else ("Reds", centers.min())
     _color_bar([ax], ax.imshow(centers, colors, aspect="auto", vmin=least, vmax=reach), seen.units)
     ax.yaxis.set_major_locator(whole_numbers(30))
-    describe(ax, y="cluster")
+    label_axes(ax, y="cluster")
     _name_features(ax, seen.names, 40)
     return fig
 

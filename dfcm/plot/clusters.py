@@ -25,7 +25,7 @@ from dfcm.plot.style import (
     INK,
     MUTED,
     Figure,
-    describe,
+    label_axes,
     literal,
     panels,
     whole_numbers,
@@ -57,7 +57,7 @@ def sizes(model: Any, *, ax: Any = None) -> Figure:
     ax.yaxis.set_major_locator(whole_numbers(5))
     ax.yaxis.set_major_formatter("{x:,.0f}")
     ax.set_xlim(-0.7, c - 0.3)
-    describe(ax, "cluster", "rows")
+    label_axes(ax, "cluster", "rows")
     return fig
 
 
@@ -94,14 +94,16 @@ def projection(
     fig, (ax,) = panels(FULL, 5, ax=ax)
     if placed:
         rows, centers = placed
-        describe(ax, *(literal(name, 50) for name in getattr(coordinates, "columns", ())))
+        label_axes(ax, *(literal(name, 50) for name in getattr(coordinates, "columns", ())))
     elif p == 2 and not seen.own_units:
         rows, centers = seen.raw, seen.centers
         _in_units(ax, "xy", seen)
-        describe(ax, *(literal(name, 50) for name in seen.names))
+        label_axes(ax, *(literal(name, 50) for name in seen.names))
     else:
         rows, centers, shares = seen.plane
-        describe(ax, *(f"component {k + 1} ({percent(shares[k])} of the variance)" for k in (0, 1)))
+        label_axes(
+            ax, *(f"component {k + 1} ({percent(shares[k])} of the variance)" for k in (0, 1))
+        )
 
     area, noise = np.clip(9000 / len(rows), 7, 34), seen.labels < 0
     x, y = rows.T
@@ -138,14 +140,14 @@ def _histogram(seen: Sampled, ax: Any) -> Figure:
         below = above
     upper.yaxis.set_major_formatter(lambda share, _: percent(share))
     upper.tick_params(labelbottom=False)
-    describe(upper, y="share of rows")
+    label_axes(upper, y="share of rows")
 
     grid = np.interp(np.linspace(0, bins, 500), range(bins + 1), edges)
     lower.set_prop_cycle(color=colors)
     lower.plot(grid, seen.model.assign(grid[:, None])[1])
     lower.set(ylim=(0, 1.25), yticks=[0, 0.5, 1])
     _mark_centers(lower, np.column_stack([seen.centers, np.full(len(colors), 1.13)]))
-    describe(lower, literal(seen.names[0], 80), "membership")
+    label_axes(lower, literal(seen.names[0], 80), "membership")
     return fig
 
 
@@ -222,7 +224,7 @@ def _shares(values: Array, label: str, ax: Any) -> tuple[Figure, Axes]:
     ax.stairs(counts / len(values), edges, fill=True, color=ACCENT)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set_xlim(0, 1)
-    describe(ax, label, "share of rows")
+    label_axes(ax, label, "share of rows")
     return fig, ax
 
 
@@ -248,7 +250,7 @@ def overlap(model: Any, X: Any, *, ax: Any = None) -> Figure:
         ax.text(k, i, percent(shares[i, k]), color=color, size=9, ha="center", va="center_baseline")
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_locator(whole_numbers(_MOST_WRITTEN + 1))
-    describe(ax, "shared with cluster", "membership of cluster")
+    label_axes(ax, "shared with cluster", "membership of cluster")
     return fig
 
 
@@ -269,5 +271,5 @@ def shuffled(model: Any, X: Any, *, ax: Any = None) -> Figure:
     ax.bar_label(bars, fmt=percent, color=INK, size=9, padding=3)
     ax.set(xlim=(0, 1.1), ylim=(-0.6, 1.6), xticks=[0, 0.5, 1])
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    describe(ax, "variance that k-means explains in new rows")
+    label_axes(ax, "variance that k-means explains in new rows")
     return fig

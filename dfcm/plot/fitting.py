@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from dfcm import metrics
 from dfcm.arrays import Array
 from dfcm.colors import cluster_colors
 from dfcm.docstrings import documented
@@ -19,22 +18,15 @@ from dfcm.plot.style import (
     INK,
     MUTED,
     Figure,
-    describe,
+    label_axes,
     panels,
     whole_numbers,
 )
+from dfcm.selection.criteria import BETTER
 from dfcm.start.matching import Matching
 
 _MOST_WRITTEN = 12  # rows or columns of a matrix whose cells are still legible
 
-_BETTER = metrics.BETTER | {
-    "information": "lower",
-    "hard_information": "lower",
-    "adjusted_silhouette": "higher",
-    "standing_apart": "higher",
-    "medoid_silhouette": "higher",
-    "rise_of_the_cut": "higher",
-}
 _TITLES = {
     "xie_beni": "Xie-Beni",
     "fukuyama_sugeno": "Fukuyama-Sugeno",
@@ -71,7 +63,7 @@ def convergence(model: Any, *, ax: Any = None) -> Figure:
     for panel, (step, history) in zip(axes, histories.items(), strict=True):
         _curve(panel, np.arange(len(history)) + 1, history)
         panel.ticklabel_format(axis="y", useOffset=False)
-        describe(panel, step, "objective" if panel is axes[0] else "")
+        label_axes(panel, step, "objective" if panel is axes[0] else "")
     return fig
 
 
@@ -93,8 +85,8 @@ def count_scores(model: Any, *, ax: Any = None) -> Figure:
     for panel, (name, values) in zip(axes, scores.items(), strict=True):
         _curve(panel, counts, values)
         panel.axvline(model.n_clusters_, color=MUTED, linestyle=":", linewidth=1)
-        better = f"\n({_BETTER[name]} is better)" if name in _BETTER else ""
-        describe(panel, "clusters", title=index_title(name) + better)
+        better = f"\n({BETTER[name]} is better)" if name in BETTER else ""
+        label_axes(panel, "clusters", title=index_title(name) + better)
     return fig
 
 
@@ -133,18 +125,18 @@ def matching(result: Matching, pair: tuple[int, int] = (0, 1), *, ax: Any = None
     cells = np.repeat(1 - 0.25 * distances[..., None] / (distances.max() or 1), 3, axis=2)
     cells[*local.T] = color_of(a, local[:, 0])
     _matrix(left, cells, np.char.mod("%.3g", distances))
-    describe(left, f"cluster of subset {b}", f"cluster of subset {a}", "Distance matrix")
+    label_axes(left, f"cluster of subset {b}", f"cluster of subset {a}", "Distance matrix")
 
     cells = np.stack([color_of(a, local[:, 0]), color_of(b, local[:, 1])], axis=1)
     _matrix(middle, cells, local.astype(str))
     middle.set_xticks([0, 1], [str(a), str(b)])
-    describe(middle, "subset", "match, closest first", "Local matrix")
+    label_axes(middle, "subset", "match, closest first", "Local matrix")
 
     cells = np.where(result.included[..., None], colors[:, None], 0.75 + 0.25 * colors[:, None])
     _matrix(
         right, cells, np.where(result.included, groups.astype(str), np.char.mod("(%d)", groups))
     )
-    describe(right, "subset", "group", "Global matrix")
+    label_axes(right, "subset", "group", "Global matrix")
     return fig
 
 

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from dfcm.arrays import Array
 from dfcm.colors import cluster_colors
 from dfcm.docstrings import documented
-from dfcm.plot.style import FULL, Figure, describe, panels
+from dfcm.plot.style import FULL, Figure, label_axes, panels
 
 _MOST_IN_LEGEND = 24
 
@@ -62,7 +62,7 @@ def segmentation(
     for panel, (title, picture) in zip(axes, pictures.items(), strict=True):
         panel.imshow(picture, interpolation="none")
         panel.set_axis_off()
-        describe(panel, title=title)
+        label_axes(panel, title=title)
     keys = [Patch(color=palette[k], label=str(k)) for k in range(c * has_legend)]
     style: dict[str, Any] = {"handles": keys, "frameon": False, "fontsize": 9}
     if keys and ax is None:

@@ -13,11 +13,10 @@ from dfcm.arrays import Array, Matrix
 from dfcm.engine.block import as_dense, is_sparse, numeric
 from dfcm.estimators.evidence import evidence
 from dfcm.estimators.pipelines import unwrapped
-from dfcm.fit.predict import evaluate
+from dfcm.fit.predict import of_chunk
 from dfcm.inspection.columns import features_of
 from dfcm.inspection.description import CLEAR
 from dfcm.inspection.sample import rows_at
-from dfcm.preprocessing import Preprocessing
 from dfcm.selection.evidence import Evidence
 from dfcm.selection.unevenness import unevenness
 
@@ -51,7 +50,7 @@ class Sampled:
             self.sample, self.n_rows = rows.seen(transform=None).draw(_ROWS, 0), rows.n_rows
         if not self.sample.size:
             raise ValueError("X has no row with a value to draw.")
-        self.model, self.preprocessing = model, model.preprocessing_ or Preprocessing()
+        self.model, self.preprocessing = model, model._steps
         self.labels, self.memberships = model.assign(self.sample.values)
         self.top = np.nan_to_num(self.memberships).max(axis=1)
 
@@ -146,8 +145,8 @@ class Sampled:
     @cached_property
     def typicality(self) -> Array:
         """Each row's top typicality."""
-        given = self.sample.values, self.fitted, self.model._transform()
-        return evaluate(*given, ("typicality",))[0].max(axis=1)  # type: ignore[no-any-return]
+        table = of_chunk(self.fitted, self.model._transform(), "typicality", self.sample.values)
+        return table.max(axis=1)  # type: ignore[no-any-return]
 
     @property
     def clear_share(self) -> float:

@@ -61,7 +61,7 @@ def _divided(ax: Axes, count: int, rows: int, columns: int) -> list[Axes]:
     return [ax.figure.add_subplot(grid[k]) for k in range(count)]
 
 
-def describe(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
+def label_axes(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
     ax.set_xlabel(x, color=INK, size=9.5)
     ax.set_ylabel(y, color=INK, size=9.5)
     ax.set_title(title, color=INK, size=10, y=1)  # a given y spares a search for free room

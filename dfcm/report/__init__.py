@@ -15,6 +15,7 @@ import dfcm
 from dfcm import metrics, plot
 from dfcm.arrays import Array
 from dfcm.docstrings import documented
+from dfcm.estimators.pipelines import unwrapped
 from dfcm.findings import Terms
 from dfcm.inspection.description import Description
 from dfcm.inspection.stability import STABLE, TRUSTED, Stability, stability_by_count
@@ -101,9 +102,10 @@ def render(
     >>> page = render(FuzzyCMeans(3).fit(X), X, title="Iris")
     >>> size = Path("iris.html").write_text(page, encoding="utf-8")
     """
-    seen = Sampled(model, sample)
-    description = description or Description.of(model, sample, extra)
-    in_pipeline, model = hasattr(model, "steps"), seen.model
+    given, in_pipeline = model, hasattr(model, "steps")
+    model, X = unwrapped(given, sample)
+    seen = Sampled(model, X)
+    description = description or Description.of(given, sample, extra, model, X)
     if stabilities is None:
         stabilities = stability_by_count(model, description.sample)
     if findings is None:

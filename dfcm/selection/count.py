@@ -11,7 +11,7 @@ from dfcm.engine import Block
 from dfcm.engine.sample import FEW_ROWS, Sample
 from dfcm.findings import Finding
 from dfcm.models import Model
-from dfcm.selection import noise, validity
+from dfcm.selection import criteria, noise, validity
 from dfcm.selection.comparison import Score, Solution
 from dfcm.selection.valleys import valley_density
 
@@ -25,7 +25,7 @@ CLEAR_SILHOUETTE = 0.55  # Kaufman and Rousseeuw call a structure weak below abo
 # A continuum can be cut ever finer, so above this count rows must thin out between the centres:
 # to this share of their density. A continuum gives about 1, and Gaussians 4 deviations apart 0.6.
 _FREE_COUNT, _VALLEY = 10, 0.75
-_SIGNS = {"calinski_harabasz": -1, "fuzzy_silhouette": -1, "davies_bouldin": 1, "xie_beni": 1}
+_OTHER_INDICES = "calinski_harabasz", "fuzzy_silhouette", "davies_bouldin", "xie_beni"
 _INDEX = "adjusted_silhouette"
 
 
@@ -56,7 +56,7 @@ def trial(sample: Sample, n_rows: int, solution: Solution[Model]) -> Trial:
     """The indices of a solution, on a sample that stands for `n_rows` rows."""
     sums = validity.piece_sums(solution.model, Block(*sample[:2]))
     indices = validity.Indices(solution.model, sums)
-    values = {name: validity.quietly(getattr(indices, name)) for name in _SIGNS}
+    values = {name: validity.quietly(getattr(indices, name)) for name in _OTHER_INDICES}
     n = _rows_seen(sample, n_rows)  # the rows, and not their weights, are the degrees of freedom
     values["calinski_harabasz"] = validity.quietly(partial(indices.calinski_harabasz, n))
     values[_INDEX] = validity.quietly(indices.adjusted_silhouette)
@@ -106,13 +106,13 @@ def choose_count(
     chosen = min([ranked[0], *clear], key=lambda c: found[c].score.length)
 
     table: dict[str, list[float]] = {"n_clusters": list(tried)}
-    table |= {name: [found[c].indices[name] for c in tried] for name in (_INDEX, *_SIGNS)}
+    table |= {name: [found[c].indices[name] for c in tried] for name in (_INDEX, *_OTHER_INDICES)}
     table["standing_apart"] = [found[c].score.n_apart for c in tried]
     if chosen == distinct:
         return Count(chosen, table, [Finding("each_row_a_cluster", {"distinct": distinct})])
     if chosen in clear and chosen < allowed[-1]:
         return Count(chosen, table, [])
-    preferred = {name: c for name in _SIGNS if (c := _ranked(found, name)[0]) != chosen}
+    preferred = {name: c for name in _OTHER_INDICES if (c := _ranked(found, name)[0]) != chosen}
     overlapping = not found[chosen].indices["fuzzy_silhouette"] > CLEAR_SILHOUETTE
     return Count(chosen, table, _doubts(chosen, ranked, preferred, overlapping))
 
@@ -138,7 +138,7 @@ def _limit(sample: Sample, distinct: int, n_rows: int) -> int:
 
 
 def _ranked(found: dict[int, Trial], index: str) -> list[int]:
-    values = {c: _SIGNS.get(index, -1) * one.indices[index] for c, one in found.items()}
+    values = {c: -criteria.sign(index) * one.indices[index] for c, one in found.items()}
     return sorted(found, key=lambda c: (math.inf if math.isnan(values[c]) else values[c], c))
 
 

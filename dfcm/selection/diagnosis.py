@@ -15,6 +15,10 @@ _MERGED = 0.55  # well below what an automatic m demands, so that it never draws
 _TINY_SHARE = 1 / 12  # of the average; in a small table every cluster has a handful of rows
 
 
+def about_outliers(rows: Array) -> list[Finding]:
+    return [Finding("outliers", {"rows": rows.tolist()})] if len(rows) else []
+
+
 def too_few_rows(sample: Sample, sizes: Array) -> list[Finding]:
     """With fewer distinct rows than clusters, some cluster is sure to be empty."""
     if sizes.all() or (distinct := sample.distinct().size) >= len(sizes):

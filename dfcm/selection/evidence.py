@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dfcm.arrays import Array
-from dfcm.engine.block import is_sparse
+from dfcm.engine.block import as_dense, is_sparse
 from dfcm.engine.sample import Sample
 from dfcm.models.base import M, Model
 from dfcm.selection.comparison import Score, Solution, scored
@@ -125,8 +125,7 @@ def _tied_columns(sample: Sample, model: Model) -> Array:
 
 
 def _dense_columns(sample: Sample, columns: Array) -> Array:
-    values = sample.values[:, columns]
-    return np.asarray(values.toarray() if is_sparse(values) else values, np.float64)
+    return as_dense(sample.values[:, columns]).astype(np.float64, copy=False)
 
 
 def _spread(column: Array, rng: np.random.Generator) -> Array:

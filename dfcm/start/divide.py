@@ -41,9 +41,7 @@ class Plan(NamedTuple):
     subset_init: str = "swap"  # or "k-means++", "random"
     matching: str = "mutual"  # or "paper"
     n_drawn: SampleSize | None = None  # the rows that the refinement will want beside the subsets
-    solver: solve.Solver | None = (
-        None  # gives a subset's hard clusters, for an estimator to go on from
-    )
+    solver: solve.Solver | None = None  # for an estimator that goes on from hard clusters
 
     def count_range(self, n_rows: int) -> tuple[int, int]:
         if isinstance(self.counts, int):
@@ -92,7 +90,8 @@ def divide_and_conquer(
     through_hub = plan.matching == "mutual"
     matching = rows.executor.coordinate(partial(match, solutions, np.array(sizes), through_hub))
     model = solutions[0].model.with_centers(matching.centers)
-    findings = [Finding("no_evidence", {})] * (not evident) + (count.findings if count else [])
+    findings = [] if evident else [Finding("no_evidence", {})]
+    findings += count.findings if count else []
     return Start(model, matching, subsets, count.table if count else None, findings)
 
 

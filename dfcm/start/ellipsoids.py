@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from dfcm.arrays import Array
 from dfcm.engine import Block, Rows
 from dfcm.engine.sample import Drawn, Sample
+from dfcm.engine.threads import serial_blas
 from dfcm.fit import local, stopping
 from dfcm.fit.refine import Progress, descend
 from dfcm.fit.sample_totals import whole_totals
@@ -103,7 +103,7 @@ def start_from(
     """The model that `choose` makes of the user's centres, on the standardised pilot sample."""
     origin = pilot.like.centers[0]
     given = pilot.like.with_centers(standardize(origin, features.scales, centers))
-    with threadpool_limits(1, "blas"):
+    with serial_blas():
         return choose(_standardized(pilot, features), given).unstandardized(origin, features)
 
 
@@ -124,7 +124,7 @@ def _choose(
     choose: Chooser[E], uniform: Sample, cells: Model, size: int, pool: Pool
 ) -> tuple[E, Table]:
     sample = pool.sample(max(_WALK_ROWS, _WALK_ROWS_PER_CLUSTER * len(cells.centers)))
-    with threadpool_limits(1, "blas"):  # or the rounding would follow this machine's threads
+    with serial_blas():
         model, table = choose(uniform, sample, cells)
         return _on_growing_samples(model, size, pool.drawn), table
 

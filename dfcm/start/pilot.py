@@ -7,7 +7,7 @@ import numpy as np
 from dfcm.arrays import Array
 from dfcm.engine import Rows
 from dfcm.engine.block import is_sparse
-from dfcm.engine.sample import Sample
+from dfcm.engine.sample import FEW_ROWS, Sample
 from dfcm.findings import Finding
 from dfcm.fit import local
 from dfcm.fit.refine import mean_row
@@ -32,6 +32,11 @@ class Pilot(NamedTuple):
     spread: float  # the root mean square distance from the middle
     reach: float  # a squared distance from the middle that ordinary rows stay within
     findings: list[Finding]
+
+    @property
+    def n_informative(self) -> int:
+        """The usable rows. Among few, equal ones count once."""
+        return self.sample.size if self.n_usable < FEW_ROWS else self.n_usable
 
     def calibrated(self, model: Model, outliers: Array) -> Model:
         """The model, calibrated on the hard clusters that its centres lead to in this sample."""

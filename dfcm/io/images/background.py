@@ -93,7 +93,8 @@ def _regions(raster: Raster, chunk: Chunk) -> _Regions:
     is_zero, numbers, count = _numbered(raster, chunk.columns, values)
     at_edge = np.zeros(count + 1, bool)
     for axis, size in enumerate(raster.grid):
-        ends = [0, -1] if axis else [0] * (chunk.part.start == 0) + [-1] * (chunk.part.stop == size)
+        is_outer = {0: chunk.part.start == 0, -1: chunk.part.stop == size}  # a slab's two cuts
+        ends = [end for end in (0, -1) if axis or is_outer[end]]
         if size > 1:  # every pixel of a single slice touches its two faces
             at_edge[numbers.take(np.array(ends, int), axis)] = True
     at_edge[0] = False

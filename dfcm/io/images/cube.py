@@ -12,9 +12,10 @@ import dask
 import numpy as np
 
 from dfcm.arrays import Array
+from dfcm.imaging.slabs import grid_of
 from dfcm.io.errors import require
 from dfcm.io.images.raster import Pieces, Raster
-from dfcm.io.source import ReadOptions, as_floats, distinct, pick
+from dfcm.io.source import ReadOptions, distinct, float_copy, pick
 from dfcm.text import listing
 
 _Y = "y", "lat", "latitude", "rlat", "northing", "south_north"
@@ -68,7 +69,7 @@ class Cube(Raster):
             slabs = [cube[name].variable[{self._axes[0]: part}].load() for name in self._variables]
         size = (part.stop - part.start) * self.grid[1]
         bands = [slab.transpose(*self._axes, ...).values.reshape(size, -1) for slab in slabs]
-        return pick(as_floats(np.hstack(bands)), columns)
+        return pick(float_copy(np.hstack(bands)), columns)
 
     def picture(self, thumbnails: Sequence[Array]) -> Array:
         runs_north = self.affine is not None and self.affine[1, 1] > 0
@@ -80,23 +81,21 @@ class Cube(Raster):
     def _write_bands(self, path: Path, pieces: Pieces, first: int, names: Sequence[str]) -> None:
         import dask.array as da
 
-        from dfcm.engine.lazy import task
+        from dfcm.engine.lazy import stacked, task
 
-        def slab(plane: int, piece: Path, part: slice) -> Any:
-            values = task("plane", self.load_plane, piece, part, plane)
-            return da.from_delayed(values, (part.stop - part.start, self.grid[1]), np.float32)
+        def band(plane: int) -> Any:
+            tasks = [task("plane", self.load_plane, *own, plane) for own in pieces.items()]
+            return stacked(
+                tasks, [grid_of(part, self.grid) for part in pieces.values()], np.float32
+            )
 
-        planes = range(first, first + len(names))
-        bands = da.stack(
-            [da.concatenate([slab(k, *own) for own in pieces.items()]) for k in planes]
-        )
+        bands = da.stack([band(first + k) for k in range(len(names))])
         if path.name == self.results[1]:
             self._write(path, bands, {"cluster": [int(name.split("_")[1]) for name in names]})
+        elif len(names) > 1:
+            self._write(path, bands, {"feature": np.array(names, object)})
         else:
-            self._write(
-                path,
-                *((bands, {"feature": np.array(names, object)}) if names[1:] else (bands[0], {})),
-            )
+            self._write(path, bands[0], {})
 
     def _write(self, path: Path, values: Any, leading: dict[str, Any]) -> None:
         """One variable, with the map's coordinates and CRS."""
@@ -136,9 +135,9 @@ def opened(place: Any, is_zarr: bool) -> Iterator[Any]:
 def chosen_variables(cube: Any, asked: Sequence[str]) -> list[str]:
     """Those that were asked for, or else the only one that has two dimensions or more."""
     held = [str(name) for name, own in cube.data_vars.items() if own.ndim > 1]
-    for name in set(asked) - set(held):
+    if unknown := [name for name in asked if name not in held]:
         raise ValueError(
-            f"it has no variable {name!r} to cluster; it has {listing(held) or 'none'}"
+            f"it has no variable {unknown[0]!r} to cluster; it has {listing(held) or 'none'}"
         )
     if not held:
         raise ValueError(

@@ -12,7 +12,7 @@ import numpy as np
 from dfcm.arrays import Array
 from dfcm.io.errors import require
 from dfcm.io.images.raster import Pieces, Raster
-from dfcm.io.source import as_floats, numbered, pick
+from dfcm.io.source import float_copy, numbered, pick
 
 
 class Nifti(Raster):
@@ -32,7 +32,7 @@ class Nifti(Raster):
 
     def _pixels(self, part: slice, columns: Sequence[int]) -> Array:
         slab = self._open().dataobj[(*[slice(None)] * (len(self.grid) - 1), part)]
-        return pick(as_floats(slab.T.reshape(len(self.names), -1).T), columns)
+        return pick(float_copy(slab.T.reshape(len(self.names), -1).T), columns)
 
     def zero(self, columns: Sequence[int], dtype: Any) -> Array:
         """Scaled to whole numbers, a zero comes back as the nearest step."""

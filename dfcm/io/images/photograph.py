@@ -17,7 +17,7 @@ from dfcm.engine.executor import current_executor
 from dfcm.io import limits
 from dfcm.io.images.gdal import open_raster
 from dfcm.io.images.raster import Pieces, Raster, write_pages
-from dfcm.io.source import as_floats
+from dfcm.io.source import float_copy
 
 _DEEP_COLOUR = ("RGB;16B", "RGBA;16B", "LA;16B")
 _STRIP_PIXELS = 1 << 20
@@ -84,7 +84,7 @@ class Photograph(Raster):
                 self.copy, self._pixel, count, offset=offset * self._pixel.itemsize
             )
         stored = stored.reshape(-1, stored.shape[-1])
-        values = as_floats(stored[:, columns])
+        values = float_copy(stored[:, columns])
         if stored.shape[1] > len(self.names):
             values[stored[:, -1] == 0] = np.nan
         return values

@@ -12,10 +12,11 @@ from uuid import uuid4
 import numpy as np
 
 from dfcm.arrays import Array
+from dfcm.imaging.slabs import grid_of
 from dfcm.io import limits
 from dfcm.io.errors import reading
 from dfcm.io.images.gdal import shift_between
-from dfcm.io.source import Block, ReadOptions, Source
+from dfcm.io.source import PartValues, ReadOptions, Source
 
 Pieces = Mapping[Path, slice]
 
@@ -111,18 +112,18 @@ class Raster(Source[slice]):
         step, height = max(self.options.part_bytes // self._line_bytes, 1), self.grid[0]
         return [slice(start, min(start + step, height)) for start in range(0, height, step)]
 
-    def read(self, part: slice, columns: Sequence[int]) -> Block:
+    def read(self, part: slice, columns: Sequence[int]) -> PartValues:
         with reading(self.path):
             values = self._pixels(part, columns)
         if not (mask := self.mask):
-            return Block(values)
+            return PartValues(values)
         with reading(mask.path):
             codes = mask._pixels(part, self._mask_bands)
         wanted = np.array(self.options.mask_values, codes.dtype)
         outside = ~(np.isin(codes, wanted) if len(wanted) else np.nan_to_num(codes)).any(axis=1)
         n_masked = int((outside & ~np.isnan(values).all(axis=1)).sum())
         values[outside] = np.nan
-        return Block(values, masked_rows=n_masked)
+        return PartValues(values, masked_rows=n_masked)
 
     def locate(self, part: slice, row: int) -> str:
         first, *rest = np.unravel_index(row, self.grid)
@@ -175,7 +176,8 @@ class Raster(Source[slice]):
 
     def load_plane(self, piece: Path, part: slice, plane: int) -> Array:
         """Of what `write` left: plane 0 has the labels."""
-        size = prod(shape := (part.stop - part.start, *self.grid[1:]))
+        shape = grid_of(part, self.grid)
+        size = prod(shape)
         return np.fromfile(piece, "f4", size, offset=4 * plane * size).reshape(shape)
 
     def slabs(self, pieces: Pieces, first: int, count: int = 1) -> Iterator[Array]:

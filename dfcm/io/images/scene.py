@@ -12,7 +12,7 @@ from dfcm.arrays import Array
 from dfcm.io.images import geotiff
 from dfcm.io.images.gdal import open_raster
 from dfcm.io.images.raster import Pieces, Raster, write_pages
-from dfcm.io.source import ReadOptions, as_floats, distinct, pick
+from dfcm.io.source import ReadOptions, distinct, float_copy, pick
 
 _COLOURS = ["red", "green", "blue"]
 _SAMPLE_SIDE = 512
@@ -141,9 +141,9 @@ def _bands(pages: Sequence[str], driver: str, window: Any, alpha: Collection[int
     for page in pages:
         with open_raster(page, driver=driver) as file:
             if len(set(file.dtypes)) == 1:
-                values = as_floats(file.read(window=window))
+                values = float_copy(file.read(window=window))
             else:  # a VRT may join bands of several types, which rasterio reads only singly
-                values = as_floats(np.stack([file.read(b, window=window) for b in file.indexes]))
+                values = float_copy(np.stack([file.read(b, window=window) for b in file.indexes]))
             for band, flags in enumerate(file.mask_flag_enums):
                 # GDAL takes alpha for a mask only in some layouts, and there without looking.
                 if band not in alpha and not {f.name for f in flags} & {"all_valid", "alpha"}:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dfcm.arrays import Array
+from dfcm.imaging.slabs import grid_of
 from dfcm.io.images.raster import Pieces, Raster
 from dfcm.io.source import distinct
 
@@ -49,12 +51,13 @@ class Stack(Raster):
         found = []
         for image, start in zip(self.images, self._starts, strict=False):
             places = [k for k, j in enumerate(columns) if start <= j < start + len(image.names)]
-            found += [(image, places, [columns[k] - start for k in places])] * bool(places)
+            if places:
+                found.append((image, places, [columns[k] - start for k in places]))
         return found
 
     def _pixels(self, part: slice, columns: Sequence[int]) -> Array:
         parts = [(at, image.read(part, own).values) for image, at, own in self._by_image(columns)]
-        shape = (part.stop - part.start) * int(np.prod(self.grid[1:])), len(columns)
+        shape = prod(grid_of(part, self.grid)), len(columns)
         values = np.empty(shape, np.result_type(np.float32, *(bands for _, bands in parts)))
         for places, bands in parts:
             values[:, places] = bands

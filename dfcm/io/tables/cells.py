@@ -93,12 +93,10 @@ def decimal_evidence(columns: Iterable[pa.Array]) -> Evidence:
         if 2 * np.sum(reads["."] | reads[","]) < len(cells):
             continue
         for mark, other in ".,", ",.":
-            for row in np.flatnonzero(reads[mark] & np.asarray(pc.match_substring(cells, mark)))[
-                :1
-            ]:
-                found[j, mark, False] = cells[row].as_py()
-            for row in np.flatnonzero(reads[mark] & ~reads[other])[:1]:
-                found[j, mark, True] = cells[row].as_py()
+            has_mark = np.asarray(pc.match_substring(cells, mark))
+            for is_proof, shows in (False, has_mark), (True, ~reads[other]):
+                if len(rows := np.flatnonzero(reads[mark] & shows)):
+                    found[j, mark, is_proof] = cells[rows[0]].as_py()
     return found
 
 

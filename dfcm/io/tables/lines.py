@@ -77,8 +77,8 @@ def _refuse_other_formats(start: bytes) -> None:
             name = "a binary file"
     if name:
         raise ValueError(
-            f"it is {name}; dfcm reads text tables, workbooks, Parquet, .npy, Zarr, PNG, JPEG, "
-            "BMP, TIFF and NIfTI, each by its suffix"
+            f"it is {name}; dfcm reads text tables, workbooks, Parquet, .npy, .h5ad, Zarr, NetCDF, "
+            "PNG, JPEG, BMP, TIFF, GDAL's rasters and NIfTI, each by its suffix"
         )
 
 

@@ -19,7 +19,7 @@ from dfcm.engine.memory import fits_in_memory
 from dfcm.io import limits
 from dfcm.io.errors import reading
 from dfcm.io.files import File
-from dfcm.io.source import Block, Cells, ReadOptions, beside, distinct, numbered, result_names
+from dfcm.io.source import Cells, PartValues, ReadOptions, beside, distinct, numbered, result_names
 from dfcm.io.tables.schema import is_number, is_vector, joint_schema, range_index
 from dfcm.io.tables.table import Table
 
@@ -121,7 +121,7 @@ class ParquetTable(Table[RowGroups]):
             fields = [self.schema.field(name) for name in names]
             return pa.table([column(field).cast(field.type) for field in fields], names)
 
-    def read(self, part: RowGroups, columns: Sequence[int]) -> Block:
+    def read(self, part: RowGroups, columns: Sequence[int]) -> PartValues:
         places = [self._places[column] for column in columns]
         table = self._table(part, list(dict.fromkeys(name for name, _ in places)))
         values, words = np.empty((len(part.rows), len(columns)), order="F"), {}
@@ -138,7 +138,7 @@ class ParquetTable(Table[RowGroups]):
                 values[:, j], found = self.to_values(cells, columns[j], gap_words)
             if found:
                 words[columns[j]] = found
-        return Block(values, words, gap_words=frozenset(gap_words))
+        return PartValues(values, words, gap_words=frozenset(gap_words))
 
     def cells(self, part: RowGroups, columns: Sequence[int]) -> list[pa.Array]:
         table = self._table(part, [self._places[column][0] for column in columns])
@@ -148,7 +148,8 @@ class ParquetTable(Table[RowGroups]):
         """A column of lists as rows x elements. An empty or missing list is a row of gaps."""
         lists, width = _lists(cells), len(self.vectors[name])
         lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
-        for row in np.flatnonzero((lengths != width) & (lengths > 0)):
+        if (is_odd := (lengths != width) & (lengths > 0)).any():
+            row = int(is_odd.argmax())
             raise ValueError(
                 f"row {part.rows[row]} has {lengths[row]} elements in {name!r}, where the first "
                 f"rows have {width}; --exclude {name} leaves out the column"

@@ -21,7 +21,7 @@ from dfcm.arrays import Array
 from dfcm.engine.executor import current_executor
 from dfcm.io.errors import reading
 from dfcm.io.files import WORKBOOKS, File
-from dfcm.io.source import Block, Cells, ReadOptions, Reason, distinct, result_names
+from dfcm.io.source import Cells, PartValues, ReadOptions, Reason, distinct, result_names
 from dfcm.io.tables.cells import Evidence, choose_decimals, decimal_evidence
 from dfcm.io.tables.layout import Layout, find_layout
 from dfcm.io.tables.lines import Lines, count, cut, first_lines, plain_text
@@ -29,6 +29,7 @@ from dfcm.io.tables.records import WHITESPACE, records
 from dfcm.io.tables.spreadsheet import join_results, write_results
 from dfcm.io.tables.table import Table
 from dfcm.io.tables.workbook import copy_sheet
+from dfcm.text import plural
 
 _WIDE = 5000  # columns; Arrow's parser takes over 10 kB for each
 
@@ -120,7 +121,7 @@ class TextTable(Table[Lines]):
             return {}
         return decimal_evidence(self._cells(part)[0])
 
-    def read(self, part: Lines, columns: Sequence[int]) -> Block:
+    def read(self, part: Lines, columns: Sequence[int]) -> PartValues:
         cells, empty_rows = self._cells(part)
         values, words = np.empty((len(cells[0]), len(columns)), order="F"), {}
         gap_words: set[str] = set()
@@ -128,7 +129,7 @@ class TextTable(Table[Lines]):
             values[:, j], found = self.to_values(cells[column], column, gap_words)
             if found:
                 words[column] = found
-        return Block(values, words, empty_rows, frozenset(gap_words))
+        return PartValues(values, words, empty_rows, frozenset(gap_words))
 
     def cells(self, part: Lines, columns: Sequence[int]) -> list[pa.Array]:
         cells = self._cells(part)[0]
@@ -254,4 +255,4 @@ def _check_quotes(record: str, delimiter: str, line: int) -> None:
 
 def _line_list(lines: Sequence[int]) -> str:
     shown = ", ".join(map(str, lines)) if len(lines) < 6 else f"{lines[0]}, ..., {lines[-1]}"
-    return f"line{'s' * (len(lines) > 1)} {shown}"
+    return f"{plural('line', len(lines))} {shown}"

@@ -57,7 +57,7 @@ def copy_sheet(file: File, copy: Path, options: ReadOptions) -> Sheet:
             for row in (sheet.iter_rows(preserve_errors=True) if sheet.start else ())
         )
     note = f"Read the sheet {name} of {sheets}; --sheet chooses."
-    return Sheet([note] * (len(book.sheet_names) > 1), fractions)
+    return Sheet([note] if len(book.sheet_names) > 1 else [], fractions)
 
 
 def _check(height: int, width: int, filled: int) -> None:
