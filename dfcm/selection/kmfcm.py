@@ -17,7 +17,9 @@ from dfcm.selection.information import hard_information
 from dfcm.selection.round_starts import in_units, k_means_in_units
 
 _FINALISTS = 4  # counts that are fitted, whatever they promise
-_PATIENCE = 10  # counts that were fitted; after so many, only small ones, which resolve soonest
+# Once the counts that were fitted add up to the first, only those up to the second are, as they
+# cost least and resolve soonest.
+_BUDGET, _SMALL = 120, 10
 _LOWER = slice(1, 6, 2)  # the steps below FCM's m that are tried; wide data needs several
 _HARD_STEPS = 10  # after a merge, only the neighbours move
 _THINNING = 0.75  # above the counts that are asked, rows move once the count falls to this share
@@ -73,8 +75,12 @@ def choose(
     }
     asked = [c for c in stops if c in request.counts]
     # A wrong merge spoils all smaller counts, so those are judged by their other starts too.
-    for c in asked[asked.index(min(asked, key=hard_scores.__getitem__)) :]:
-        hard_scores[c] = min(starts(c).models)
+    # Far below the leader, only small ones will be fitted.
+    leader = min(asked, key=hard_scores.__getitem__)
+    for c in asked[asked.index(leader) :]:
+        if c <= _SMALL or leader - c <= _FINALISTS:
+            hard_scores[c] = min(starts(c).models)
+            leader = min(leader, c, key=hard_scores.__getitem__)
     # Fuzzy fits are dear, so the hard partitions' scores say which counts are worth one.
     queue, fitted = sorted(asked, key=lambda c: (hard_scores[c], c)), dict[int, Candidate]()
     best = queue[0]
@@ -115,10 +121,12 @@ def _compare(
     while queue:
         fitted[queue[0]] = candidate(queue[0])
         best, queue = _best(fitted), [c for c in promises if c not in fitted]
-        if not paper and len(fitted) >= _PATIENCE:
-            queue = [c for c in queue if c <= max(_PATIENCE, min(promises)) or abs(c - best) == 1]
+        # Where even the best does not resolve, it takes about a tenth fewer to make a difference.
+        beside = (best - 1, best + 1) if fitted[best].resolved else (best - max(1, best // 10),)
+        if not paper and len(fitted) >= _FINALISTS and sum(fitted) >= _BUDGET:
+            queue = [c for c in queue if c <= max(_SMALL, min(promises)) or c in beside]
         if not paper and len(fitted) >= _FINALISTS and not fitted[best].joined:
-            queue = [c for c in queue if promises[c] < fitted[best].score or abs(c - best) == 1]
+            queue = [c for c in queue if promises[c] < fitted[best].score or c in beside]
     return fitted
 
 
