@@ -202,3 +202,26 @@ def test_a_job_is_not_given_up_for_lack_of_an_answer(system, site, monkeypatch, 
     answering(site, system, unknown, "echo PENDING", down, "exit 1", "echo PENDING", unknown)
     assert "left the queue" in failure(RuntimeError, cluster=system, jobs=1)
     assert (tmp_path / "asked").read_text() == "\n" * 6
+
+
+@pytest.mark.parametrize("system", ["slurm"])
+def test_slurms_reasons_are_passed_on(system, site, monkeypatch, caplog):
+    monkeypatch.setattr("dfcm.deploy.jobs._ASKING_SECONDS", (0, 0))
+    states = "PENDING:None", *["PENDING:PartitionConfig"] * 2, "FAILED:JobLaunchFailure"
+    answering(site, system, *(f"echo {state}" for state in states))
+    with caplog.at_level("INFO", "dfcm"):
+        assert "(JobLaunchFailure)" in failure(RuntimeError, cluster=system, jobs=1)
+    assert [m for m in caplog.messages if "is waiting" in m] == [
+        "Job 7 is waiting: PartitionConfig"
+    ]
+
+
+@pytest.mark.parametrize("system", ["slurm"])
+def test_settings_that_were_mistyped_are_named(system, site, caplog):
+    site("sbatch", "echo sbatch: error: invalid partition >&2; exit 1")
+    with dask.config.set({"jobqueue.slurm.memory": 2}):
+        assert "jobqueue.slurm.memory needs a unit" in failure(ValueError, cluster=system)
+    with dask.config.set({"jobqueue.slurm.walltime": 3600}):
+        said = failure(RuntimeError, cluster=system)
+    assert said == "the worker jobs failed: sbatch: error: invalid partition"
+    assert "walltime is the number 3600" in caplog.text

@@ -227,6 +227,14 @@ def test_jobs_cancelled_while_pending_are_an_error(node):
     assert messages.endswith("was cancelled before it connected\n")
 
 
+def test_a_job_that_cannot_start_says_why(node):
+    site = {"DASK_JOBQUEUE__SLURM__JOB_EXTRA_DIRECTIVES": "['--hold']"}
+    process = node.start("dfcm", "fit", *fit("out"), "--cluster=slurm", env=site, stderr=PIPE)
+    assert "is waiting: JobHeld" in next(line for line in process.stderr if line.startswith("Job"))
+    process.terminate()
+    process.communicate(timeout=PATIENCE)
+
+
 def test_jobs_under_another_uid_name_the_cause(node):
     with TemporaryDirectory() as public:
         os.chmod(public, 0o777)

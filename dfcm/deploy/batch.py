@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
+from dask.utils import parse_bytes
 from distributed import Client, Scheduler, Security, SpecCluster
 from distributed.deploy.spec import ProcessInterface as Job
 
@@ -25,16 +26,13 @@ from dfcm.deploy.jobs import keep_jobs
 from dfcm.deploy.queues import SYSTEMS
 from dfcm.notes import logger
 
+_NO_UNIT = 2**20  # bytes; no job is so small, so a lower number was meant in MB or GB
+
 
 @contextmanager
 def batch_cluster(system: str, jobs: int) -> Iterator[Client]:
     job_class, setting = _job_class(system), partial(_setting, system)
-    if not (setting("cores") and setting("memory")):
-        raise ValueError(
-            f"set jobqueue.{system}.cores and .memory, the size of one worker job, "
-            "in ~/.config/dask/jobqueue.yaml"
-        )
-
+    _check_settings(system)
     # dask-jobqueue reads these, and their deprecated names, only if it is given none of its own.
     prologue = setting("job-script-prologue") or setting("env-extra") or []
     worker_arguments = setting("worker-extra-args") or setting("extra") or []
@@ -93,6 +91,23 @@ def _job_class(system: str) -> Callable[..., Job]:
 
 def _setting(system: str, name: str) -> Any:
     return dask.config.get(f"jobqueue.{system}.{name}", None)
+
+
+def _check_settings(system: str) -> None:
+    section, memory = f"jobqueue.{system}", _setting(system, "memory")
+    if not (_setting(system, "cores") and memory):
+        raise ValueError(
+            f"set {section}.cores and .memory, the size of one worker job, "
+            "in ~/.config/dask/jobqueue.yaml"
+        )
+    if parse_bytes(memory) < _NO_UNIT:
+        raise ValueError(f"{section}.memory needs a unit, as in 16GB; got {memory!r}")
+    if isinstance(walltime := _setting(system, "walltime"), int):
+        logger.warning(
+            "%s.walltime is the number %d. If it was typed like 1:00:00, put it in quotes.",
+            section,
+            walltime,
+        )
 
 
 def _scheduler_options(system: str) -> dict[str, Any]:

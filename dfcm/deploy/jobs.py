@@ -20,6 +20,7 @@ from distributed import SpecCluster
 
 from dfcm.deploy import one_line
 from dfcm.deploy.queues import BatchSystem
+from dfcm.notes import logger
 
 _ASKING_SECONDS = 1, 30  # between questions to the batch system: at first, and at most
 
@@ -30,12 +31,16 @@ class WorkerJob:
         self.last_seen: float | None = None  # when one of its workers was last connected
         self._submitted = self._next_question = time.monotonic()
         self._listed = self._left = self._cancelled = False
+        self._reason = ""  # the batch system's last, for its waiting or its end
 
     async def ask(self) -> None:
         """Ask the batch system about it, more and more rarely the longer it has waited."""
         if time.monotonic() < self._next_question:
             return
-        status = await self._system.status(self.job.job_id)
+        status, reason = await self._system.status(self.job.job_id)
+        if status == "listed" and reason not in ("", self._reason):
+            logger.info("Job %s is waiting: %s", self.job.job_id, reason)
+        self._reason = reason
         self._listed |= status == "listed"
         self._cancelled = status == "cancelled"
         # A job that was never listed may have gone to a server that the command does not ask.
@@ -57,9 +62,10 @@ class WorkerJob:
             return f"they ended before connecting; their logs say why. {keys}"
         if self._cancelled:
             return f"job {self.job.job_id} was cancelled before it connected"
+        reason = f" ({self._reason})" if self._reason else ""
         return (
-            f"job {self.job.job_id} left the queue without connecting: it was cancelled while "
-            f"pending, could not start, or could not reach its key. {keys}"
+            f"job {self.job.job_id} left the queue without connecting{reason}: it was cancelled "
+            f"while pending, could not open its log-directory, or could not reach its key. {keys}"
         )
 
 
@@ -99,6 +105,8 @@ async def keep_jobs(
                 await waiting[0].ask()
             await asyncio.sleep(0.2)
     except (OSError, RuntimeError, ValueError) as error:
-        raise RuntimeError(f"the worker jobs failed: {one_line(error)}") from error
+        # dask-jobqueue puts a refusal's reason last, after the whole command and its exit code.
+        reason = one_line(error).partition(" stderr: ")[2] or one_line(error)
+        raise RuntimeError(f"the worker jobs failed: {reason}") from error
     finally:
         await asyncio.gather(*(job.job.close() for job in jobs))

@@ -18,27 +18,32 @@ class BatchSystem(NamedTuple):
     unknown: str
     ended: str = _NEVER
     cancelled: str = _NEVER
+    reason: str = _NEVER  # its group says why the job waits or has failed
 
-    async def status(self, job_id: str) -> Status:
-        """A system that is busy or down gives no answer, which says nothing of the job."""
+    async def status(self, job_id: str) -> tuple[Status, str]:
+        """The job's status, and the system's reason for it, if it gives one."""
+        answer, failed = await self._answer(job_id)
+        reason = found[1] if (found := re.search(self.reason, answer)) else ""
+        statuses: tuple[Status, ...] = "cancelled", "ended", "unknown"
+        for status in statuses:
+            if (answer or not failed) and re.search(getattr(self, status), answer):
+                return status, reason
+        return "no answer" if failed else "listed", reason
+
+    async def _answer(self, job_id: str) -> tuple[str, bool]:
+        """What the command prints, and whether it fails, as when the system is busy or down."""
         try:
             process = await asyncio.create_subprocess_exec(
                 *self.command.split(), job_id, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT
             )
         except OSError:
-            return "no answer"
+            return "", True
         try:
             answer, _ = await asyncio.wait_for(process.communicate(), _ANSWER_SECONDS)
         except TimeoutError:
             process.kill()
-            return "no answer"
-        if process.returncode and not answer:
-            return "no answer"
-        statuses: tuple[Status, ...] = "cancelled", "ended", "unknown"
-        for status in statuses:
-            if re.search(getattr(self, status), answer.decode(errors="replace")):
-                return status
-        return "no answer" if process.returncode else "listed"
+            return "", True
+        return answer.decode(errors="replace"), bool(process.returncode)
 
 
 SYSTEMS = {
@@ -52,9 +57,10 @@ SYSTEMS = {
     "sge": BatchSystem("SGEJob", "qstat -j", "jobs do not exist"),
     "slurm": BatchSystem(
         "SLURMJob",
-        "squeue --noheader --states=all --format=%T --jobs",
+        "squeue --noheader --states=all --format=%T:%r --jobs",
         r"Invalid job id|\A\s*\Z",
         "BOOT_FAIL|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|TIMEOUT",
         "CANCELLED",
+        r"(?m)^[A-Z_]+:(?!None$)(.+)",
     ),
 }
