@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dfcm.inspection.stability import stability
     from dfcm.notes import ClusteringWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "KMFCM",
     "ClusteringWarning",
