@@ -325,3 +325,15 @@ def test_columns_that_are_not_chosen_describe_as_what_they_are(run):
     pq.write_table(table, "o.parquet")
     summary = run("fit o.parquet --columns age -c 2 --core -o out")["summaries"][1]
     assert {*summary.lower().split("; ")} == {"label: 4 (100%)", "kids: 3+ (80%)", "high age"}
+
+
+def test_a_category_that_multiplies_the_chosen_count_is_named(run):
+    def named(flags):
+        said = run(f"fit t.csv --columns spend age --log spend {flags} -o out")
+        return said["n_clusters"], [w for w in said["warnings"] if "mixes the levels" in w]
+
+    count, (warning,) = named("--categorical region")
+    assert count == 2 * TABLE.region.nunique()
+    assert "levels of region, so" in warning
+    assert named("") == (2, [])
+    assert named("--categorical region -c 6") == (6, [])

@@ -155,3 +155,18 @@ def test_shared_code_names_no_model():
     }:
         code = path.read_text()
         assert not re.search(r"import .*(Euclidean|Cosine|Mahalanobis)|\.cosine\b", code), path
+
+
+class Oblong(Model):
+    name = "oblong"
+    is_round = False
+
+    def squared_distances(self, rows):
+        return np.nansum((rows[:, None] - self.centers) ** 2 * [1, 1e-4], axis=2)
+
+
+def test_the_evidence_for_a_model_that_is_not_round_goes_by_its_own_distance():
+    X = np.random.default_rng(0).normal(size=(900, 2)) * [1, 50]
+    X[:, 0] += np.repeat([0, 10, 20], 300)
+    found = dfcm.evidence(FuzzyCMeans(3, metric="oblong", random_state=0).fit(X), X)
+    assert (found.verdict, found.n_apart) == ("groups", 3)

@@ -7,6 +7,7 @@ import dask
 import dask.array as da
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import tifffile
@@ -298,6 +299,8 @@ def test_the_command_carries_the_training_codes(run, refused):
             np.asarray(Image.open("png/labels.png")) if name == "png" else read("tif/labels.tif")
         )
         assert np.mean(labels == np.array([40, 7, 12])[TRUTH]) > 0.95
+        centers = pd.read_csv(f"{name}/centers.csv", index_col="cluster")
+        assert centers["code"].to_dict() == {0: 7, 1: 12, 2: 40}
     with rasterio.open("tif/labels.tif") as file, rasterio.open("tif/memberships.tif") as u:
         assert file.colormap(1)[7][:3] == (*np.rint(255 * dfcm.plot.cluster_colors(1)[0]),)
         assert u.descriptions == ("membership_7", "membership_12", "membership_40")

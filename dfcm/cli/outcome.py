@@ -12,6 +12,7 @@ from dfcm.inspection.drift import drift_warnings
 from dfcm.inspection.stability import Stability
 from dfcm.io import Dataset, Written
 from dfcm.io.others import OtherColumns
+from dfcm.text import listing
 
 
 class Outcome:
@@ -31,5 +32,17 @@ class Outcome:
         self.description = Description(model, written.rows, columns, others.row_names)
 
     def warnings(self, fitted: bool) -> list[str]:
-        own = fit_warnings(self.data, self.model) if fitted else self.data.warnings
-        return [*drift_warnings(self.drifted), *own]
+        if not fitted:
+            return [*drift_warnings(self.drifted), *self.data.warnings]
+        own = fit_warnings(self.data, self.model)
+        return [*drift_warnings(self.drifted), *own, *self._about_categories()]
+
+    def _about_categories(self) -> list[str]:
+        """Levels lie apart by construction, so a chosen count may only be counting them."""
+        if not self.model.count_scores_ or not (names := self.description.splitting_categories()):
+            return []
+        return [
+            f"No cluster mixes the levels of {listing(names)}, so these decide the number of "
+            "clusters. If they should only describe the clusters, leave them out of --columns and "
+            "--categorical; or give the number with -c."
+        ]

@@ -24,6 +24,7 @@ CLEAR = 2  # a row is clearly in one cluster if its top membership is so many ti
 
 _NOTABLE, _BEYOND_CHANCE = 0.25, 3  # an effect in standard deviations, and in standard errors
 _SLIGHT = 0.5
+_PURE = 0.99  # of a cluster's rows have one level
 _IN_SUMMARY, _TYPICAL_ROWS, _NEIGHBORS = 4, 3, 3
 _LEAST_SHARED = 0.02  # of a cluster's rows, for another to be its neighbour
 _MOST_RANKED = 200  # features of one cluster
@@ -196,6 +197,14 @@ class Description:
         shares = np.bincount(u.argmax(axis=1), shared, u.shape[1]) / (weights.sum() or 1)
         order = np.argsort(-shares, kind="stable")[:_NEIGHBORS]
         return {int(k): float(shares[k]) for k in order if shares[k] >= _LEAST_SHARED}
+
+    def splitting_categories(self) -> list[str]:
+        """The clustered categories of which each cluster holds a single one of several levels."""
+        purity: dict[str, Array] = {}
+        for j, (column, kind, _) in enumerate(self.features):
+            if kind == CATEGORY and self.clustered[j] and self.overall[j] < _PURE:
+                purity[column] = np.fmax(purity.get(column, 0), self.means[:, j])
+        return [column for column, shares in purity.items() if (shares >= _PURE).all()]
 
     def core_share(self, cluster: int, min_membership: float) -> float:
         own = self.memberships[self._rows[cluster], cluster]
