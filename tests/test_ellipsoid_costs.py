@@ -1,5 +1,8 @@
 """The work that ellipsoids take on gaps and on wide rows, and that their shortcuts are exact."""
 
+from pathlib import Path
+from runpy import run_path
+
 import numpy as np
 import pytest
 from examples import blobs, same_clusters
@@ -137,3 +140,12 @@ def test_counts_that_promise_nothing_are_not_fitted():
     model = KMFCM(random_state=0).fit(blobs([200] * 5, 6)[0])
     assert model.n_clusters_ == 5
     assert sum(one is not None for one in model.merge_path_["resolved"]) <= 6
+
+
+@pytest.mark.parametrize(("p", "c", "seed"), [(2, 9, 2139829749), (6, 11, 1483996920)])
+def test_long_thin_clusters_that_would_merge_if_round_are_all_found(p, c, seed):
+    generators = run_path(Path(__file__).parents[1] / "benchmarks" / "datasets.py")
+    X, classes = generators["ellipsoids"](p, c, seed, length=(8, 20))
+    model = KMFCM(random_state=11).fit(X)
+    assert model.n_clusters_ == c
+    assert same_clusters(model.labels_, classes)

@@ -17,11 +17,8 @@ _PLACES, _BANDWIDTH = np.linspace(-0.2, 1.2, 15), 0.12  # with one centre at 0 a
 
 def resolves(model: Ellipsoidal) -> bool:
     """Whether each two clusters have centres apart, or else lie across each other."""
-    return all(_cross(model, pair) for pair in close_pairs(model))
-
-
-def close_pairs(model: Ellipsoidal) -> Array:
-    return np.argwhere(np.triu(~(model.center_distances(model) >= RESOLVED), 1))
+    close = np.argwhere(np.triu(~(model.center_distances(model) >= RESOLVED), 1))
+    return all(_cross(model, pair) for pair in close)
 
 
 def are_separate(sample: Sample, model: Ellipsoidal, u: Array) -> bool:

@@ -65,11 +65,8 @@ def softened(sample: Sample, hard: Mahalanobis, m: float) -> tuple[Mahalanobis, 
         after = before and fit(sample, before, _STEPS[stage])
         return after if after and overlap.resolves(after) else None
 
-    # Full shrinkage is the cheapest trial, and clusters that merge in it do so with freer shapes
-    # too. Only those that cross need their shapes to stay apart.
-    if alike or not (
-        trial(1.0, 0) or len(overlap.close_pairs(least_shrunk(sample, hard, moments)))
-    ):
+    # Clusters that merge at once with both the roundest and the freest shapes do so in between too.
+    if alike or not (trial(ladder[-1], 0) or trial(ladder[0], 0)):
         ladder = ladder[-1:]
     for shrinkage in ladder:
         fuzzy = trial(shrinkage, len(_STEPS) - 1)
