@@ -127,7 +127,11 @@ def test_two_fits_at_once(client):
     assert_array_equal(both, [on_threads(m=2.0), on_threads(m=1.5)])
 
 
-def test_ctrl_c_stops_the_tasks(client, tmp_path):
+def test_ctrl_c_stops_the_tasks(client, tmp_path, request):
+    # A shell's background job ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def slow(block, block_id=None):
         (tmp_path / str(block_id[0])).touch()
         time.sleep(0.3)
