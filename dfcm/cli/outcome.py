@@ -32,10 +32,11 @@ class Outcome:
         self.description = Description(model, written.rows, columns, others.row_names)
 
     def warnings(self, fitted: bool) -> list[str]:
-        if not fitted:
-            return [*drift_warnings(self.drifted), *self.data.warnings]
-        own = fit_warnings(self.data, self.model)
-        return [*drift_warnings(self.drifted), *own, *self._about_categories()]
+        if fitted:
+            own = [*fit_warnings(self.data, self.model), *self._about_categories()]
+        else:
+            own = self.data.warnings
+        return [*drift_warnings(self.drifted), *own]
 
     def _about_categories(self) -> list[str]:
         """Levels lie apart by construction, so a chosen count may only be counting them."""

@@ -35,10 +35,8 @@ class CommandTerms(Terms):
         return flag(name)
 
     def rows(self, numbers: Sequence[int]) -> str:
-        named, rest = (
-            ", ".join(map(self._data.locate, numbers[:_ROWS_NAMED])),
-            numbers[_ROWS_NAMED:],
-        )
+        named = ", ".join(map(self._data.locate, numbers[:_ROWS_NAMED]))
+        rest = numbers[_ROWS_NAMED:]
         return f"{named} and {len(rest):,} more" if rest else named
 
 

@@ -84,9 +84,8 @@ class Sample(NamedTuple):
     def distinct(self) -> "Sample":
         """Equal rows merged, in an order that their values alone decide."""
         sparse = is_sparse(self.values)
-        bits = (np.nan_to_num(stored(self.values), nan=np.inf).astype(np.float64) + 0.0).view(
-            np.uint64
-        )
+        values = np.nan_to_num(stored(self.values), nan=np.inf)
+        bits = (values.astype(np.float64) + 0.0).view(np.uint64)
         odd = (uniforms(0, 0, self.values.shape[1]) * 2.0**53).astype(np.uint64) * 2047 | 1
         terms = (bits ^ bits >> 32) * (odd[self.values.indices] if sparse else odd)
         terms ^= terms >> 29

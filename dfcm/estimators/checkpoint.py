@@ -61,6 +61,7 @@ class Checkpoint:
         self._shape = rows.n_rows, rows.n_features
         self._settings, self._digest = settings, rows.sum(digest)
         self._limits = limits  # `max_iter` and `tol`
+        self._own_fingerprint = self._fingerprint(limits)
 
     def resume(self) -> State | None:
         """The stored state, if it is of these data and settings.
@@ -97,11 +98,7 @@ class Checkpoint:
             for name in [name for name, value in fields.items() if isinstance(value, np.ndarray)]:
                 arrays[f"{k}.{name}"] = fields.pop(name)
             runs.append(run._asdict() | {"model": fields})
-        header = {
-            "format": FORMAT,
-            "version": VERSION,
-            "fingerprint": self._fingerprint(self._limits),
-        }
+        header = {"format": FORMAT, "version": VERSION, "fingerprint": self._own_fingerprint}
         header |= {"runs": runs, "spread": state.spread, "attributes": state.attributes}
         header["limits"] = self._limits
         header["findings"] = [finding._asdict() for finding in state.findings]
